@@ -1,0 +1,1 @@
+"""Where results go: the run loop, the event store, metrics and HTTP."""

@@ -1,0 +1,1 @@
+"""Where blocks come from: the simulator, files and live PMUs, and the Kafka publisher."""

@@ -1,0 +1,1 @@
+"""Simulated PMU data around a pandapower power flow."""

@@ -1,0 +1,1 @@
+"""The commands: the only place that wires producers, the core and consumers together."""

@@ -1,0 +1,1 @@
+"""The numerical core: arrays in, results out. No file, socket, clock or global randomness."""

@@ -1,0 +1,1 @@
+"""Areas: buses clustered by how their voltage moves."""

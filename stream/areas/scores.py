@@ -1,0 +1,58 @@
+"""How alike two partitions are, and how good one is. Labels are integers from 0."""
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Floats, Ints
+
+_SILHOUETTE_SAMPLE = 1000  # the exact score is quadratic in the buses
+
+
+def contingency(one: Ints, other: Ints) -> Ints:
+    rows, columns = int(one.max()) + 1, int(other.max()) + 1
+    return np.bincount(one * columns + other, minlength=rows * columns).reshape(rows, columns)
+
+
+def r_pos(one: Ints, other: Ints) -> float:
+    """The absolute Pearson correlation, over all pairs of buses, of being in the same area.
+
+    >>> r_pos(np.array([0, 0, 1, 1]), np.array([1, 1, 0, 0]))
+    1.0
+    """
+    table = contingency(one, other).astype(float)
+    pairs, both, in_one, in_other = (
+        float((counts * (counts - 1)).sum() / 2) for counts in (table.sum(), table, table.sum(axis=1), table.sum(axis=0))
+    )
+    spread = in_one * (pairs - in_one) * in_other * (pairs - in_other)
+    return min(1.0, abs(pairs * both - in_one * in_other) / float(np.sqrt(spread))) if spread else 0.0
+
+
+def variation_of_information(one: Ints, other: Ints) -> float:
+    """In nats: 0 for the same partition."""
+    joint = contingency(one, other) / len(one)
+    entropies = [-(p[p > 0] * np.log(p[p > 0])).sum() for p in (joint, joint.sum(axis=0), joint.sum(axis=1))]
+    return max(0.0, round(float(2 * entropies[0] - entropies[1] - entropies[2]), 12))
+
+
+def silhouette(points: Floats, labels: Ints) -> float | None:
+    """points is features × buses. Past a thousand buses, the score of an even sample."""
+    from sklearn.metrics import silhouette_score
+
+    sample = even_sample(labels, _SILHOUETTE_SAMPLE)
+    if not 1 < len(np.unique(labels[sample])) < len(sample):
+        return None
+    return float(silhouette_score(points[:, sample].T.astype(float), labels[sample]))
+
+
+def davies_bouldin(points: Floats, labels: Ints) -> float | None:
+    from sklearn.metrics import davies_bouldin_score
+
+    if not 1 < len(np.unique(labels)) < len(labels):
+        return None
+    return float(davies_bouldin_score(points.T.astype(float), labels))
+
+
+def even_sample(order_by: Floats | Ints, size: int) -> Ints:
+    """Positions spread evenly over the ranking, or all of them if they are few enough."""
+    if len(order_by) <= size:
+        return np.arange(len(order_by))
+    return np.argsort(order_by, kind="stable")[np.linspace(0, len(order_by) - 1, size).round().astype(int)]

@@ -1,0 +1,50 @@
+"""Keeps what is not ambient motion out of the clustering: a switching, or one PMU's wild angle."""
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Floats
+
+_FIRST = 5  # observations whose median gives each bus its first scale
+_OUTLIER = 8.0  # times the bus's own RMS
+_MEMORY = 100
+_MOST_OUTLIERS = 0.2  # of the buses; more is something that happened to the grid
+_LEAST_MOTION = 1e-4  # degrees: below this is the rounding of float32 angles
+
+
+class Screen:
+    def __init__(self, buses: int) -> None:
+        self.first: list[Floats] = []
+        self.mean_square = np.zeros(buses, np.float32)
+        self.count = np.zeros(buses, np.float32)
+
+    def admit(self, observation: Floats) -> list[Floats]:
+        """The observations that may be learned now, with NaN for outliers. The first few are held back."""
+        known = observation[~np.isnan(observation)]
+        if len(known) < 3 or np.ptp(known) < _LEAST_MOTION:
+            return []
+        observation = observation - np.partition(known, len(known) // 2)[len(known) // 2]
+        if self.count.any():
+            return self._without_outliers(observation)
+        self.first.append(observation)
+        if len(self.first) < _FIRST:
+            return []
+        squares = np.ma.masked_invalid(np.square(self.first))
+        # A median of a few squares is about half their mean, and can be far less: err on the wide side.
+        self.mean_square[:] = 4 * np.ma.median(squares, axis=0).filled(0)
+        self.count[:] = _FIRST * (self.mean_square > 0)
+        held, self.first = self.first, []
+        return [clean for each in held for clean in self._without_outliers(each)]
+
+    def _without_outliers(self, observation: Floats) -> list[Floats]:
+        known, square = ~np.isnan(observation), np.square(observation)
+        # A bus near the grid's centre hardly moves, so a limit of its own alone would be too tight.
+        limit = _OUTLIER**2 * (self.mean_square + self.mean_square.mean() / 4)
+        outlier = square > limit
+        self.count += known
+        gain = known / np.clip(self.count, 1, _MEMORY)
+        # Clipped, so that a lasting change is admitted within a few observations and a lone one is not.
+        self.mean_square += gain * (np.fmin(square, limit / 4) - self.mean_square)
+        outliers, present = np.count_nonzero(outlier), np.count_nonzero(known)
+        if outliers > max(1, _MOST_OUTLIERS * present) or present - outliers < 3:
+            return []
+        return [np.where(outlier, np.float32(np.nan), observation) if outliers else observation]

@@ -1,0 +1,170 @@
+"""The areas, refitted at each observation.
+
+While it is *learning*, the partition follows the data freely. Once it is *settled*, a bus, a rival
+partition or another k must be clearly better to be taken, so the labels stand still on an unchanged
+grid. After a drift the old data is forgotten and the old labels are *on trial*: they stay until both
+halves of the new data speak against them, and learning then starts again.
+"""
+
+from enum import StrEnum
+
+import numpy as np
+
+from phasorwatch.stream.areas import kmeans, scores
+from phasorwatch.stream.areas.drift import DriftWatch
+from phasorwatch.stream.areas.evidence import Coherence, Halves
+from phasorwatch.stream.areas.screening import Screen
+from phasorwatch.stream.areas.sketch import BATCH, Sketch
+from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.settings import Settings
+
+FIRST_FIT = 5  # observations
+SETTLED_AFTER = 120
+_REVIEWS = (FIRST_FIT, 20, 50, SETTLED_AFTER)  # when k is chosen again
+_CHALLENGES = (10, 30, 40, 60, 80, 100)  # when a cold fit challenges the warm one
+_SETTLED_REVIEW, _SETTLED_CHALLENGE = 1200, 300
+_TRIAL_FROM = 20
+_TRIAL_GAIN = 0.04  # of the inertia, on the half of the data that the rival was not fitted to
+_LEAST_MEMORY = 4 * BATCH
+
+
+class Stage(StrEnum):
+    LEARNING = "learning"
+    SETTLED = "settled"
+    ON_TRIAL = "on_trial"
+
+
+# What a change must bring, as (bus: share of its squared distance, rival: share of the inertia, k: silhouette).
+_MARGINS = {Stage.LEARNING: (1.0, 1.0, 0.02), Stage.SETTLED: (0.33, 0.75, 0.12)}
+
+
+class AreaTracker:
+    def __init__(self, buses: int, settings: Settings) -> None:
+        self._settings = settings
+        memory = max(_LEAST_MEMORY, settings.memory_s / settings.window_s)
+        self.screen, self.sketch, self.drift = Screen(buses), Sketch(buses, memory), DriftWatch()
+        self.halves, self.coherence = Halves(buses, memory), Coherence(memory)
+        self.labels: Ints = np.full(buses, -1)
+        """-1 for a bus that has not been seen."""
+        self.seen = np.zeros(buses, bool)
+        self.stage: str = Stage.LEARNING
+        self.observations = 0
+        self.drifts = 0
+        self.r_pos: float | None = None
+        self.r_pos_split: float | None = None
+        self.variation_of_information: float | None = None
+
+    @property
+    def k(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def converged(self) -> bool:
+        return (
+            self.stage != Stage.ON_TRIAL
+            and self.coherence.shown
+            and (self.r_pos or 0) >= self._settings.converged_r_pos
+            and (self.r_pos_split or 0) >= self._settings.converged_r_pos_split
+        )
+
+    def learn(self, observation: Floats) -> Ints | None:
+        """Take one observation. Returns the labels from before if established areas have changed."""
+        before, established = self.labels, self.stage != Stage.LEARNING
+        for admitted in self.screen.admit(observation):
+            with kmeans.one_thread():
+                self._add(admitted)
+                if self.sketch.count >= FIRST_FIT:
+                    self._fit()
+        if self.labels.max() < 0:
+            return None
+        known = before >= 0
+        if np.array_equal(before, self.labels):
+            self.r_pos, self.variation_of_information = 1.0, 0.0
+        elif known.any():
+            self.r_pos = scores.r_pos(before[known], self.labels[known])
+            self.variation_of_information = scores.variation_of_information(before[known], self.labels[known])
+        return before if established and (before != self.labels)[known].any() else None
+
+    def _add(self, observation: Floats) -> None:
+        present = ~np.isnan(observation)
+        if (present & ~self.seen).any():
+            self.seen |= present
+            if self.sketch.count >= FIRST_FIT:  # the old data says nothing about a new bus
+                self._forget()
+        observation = self.sketch.complete(observation)
+        if self.drift.has_drifted(observation, self.sketch):
+            self.drifts += 1
+            self._forget()
+        self.coherence.add(observation)
+        self.halves.add(observation, self.sketch.count)
+        self.sketch.add(observation)
+        self.observations += 1
+
+    def _forget(self) -> None:
+        if self.stage != Stage.LEARNING or self.converged:
+            self.stage = Stage.ON_TRIAL
+        self.r_pos_split = None
+        for part in (self.sketch, self.halves, self.coherence, self.drift):
+            part.clear()
+
+    def _fit(self) -> None:
+        count, buses = self.sketch.count, np.flatnonzero(self.seen)
+        points = self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
+        seed = (self._settings.seed + 16 * self.observations) % 2**31
+        labels = self._with_newcomers(points, self.labels[buses])
+        review = count in _REVIEWS or count % _SETTLED_REVIEW == 0
+        challenge = review or count in _CHALLENGES or count % _SETTLED_CHALLENGE == 0
+
+        if self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
+            if self._refuted(labels, buses, seed):
+                self.stage, review = Stage.LEARNING, True
+            elif count >= SETTLED_AFTER:
+                self.stage = Stage.SETTLED
+        if self.stage != Stage.ON_TRIAL:
+            labels = self._improve(points, labels, seed, review, challenge)
+        if labels.max() < 1:
+            return
+        self.labels = np.full(len(self.seen), -1)
+        self.labels[buses] = labels
+        if count % BATCH == 0:
+            self.r_pos_split = self.halves.fit(buses, self.k, seed, cold=challenge)
+            self.coherence.aim(self.sketch.rows[0], buses)
+        if self.stage == Stage.LEARNING and count >= SETTLED_AFTER and challenge:
+            self.stage = Stage.SETTLED
+
+    def _improve(self, points: Floats, labels: Ints, seed: int, review: bool, challenge: bool) -> Ints:
+        nearer, better, clearer = _MARGINS[Stage(self.stage)]
+        k = best_k = int(labels.max()) + 1
+        if review or not k:
+            most = min(self._settings.max_k, points.shape[1] - 1)
+            silhouettes = kmeans.sweep(points, range(min(self._settings.min_k, most), most + 1), seed)
+            best_k = max(silhouettes, key=silhouettes.__getitem__, default=max(k, 2))
+            if k in silhouettes and silhouettes[best_k] < silhouettes[k] + clearer:
+                best_k = k
+        if best_k != k:
+            rival = kmeans.cold_fit(points, best_k, seed)
+            return kmeans.match_labels(rival, labels) if k else rival
+        labels = kmeans.warm_fit(points, labels, k, seed, nearer)
+        if challenge:
+            rival = kmeans.cold_fit(points, k, seed)
+            if kmeans.inertia(points, rival) < better * kmeans.inertia(points, labels):
+                return kmeans.match_labels(rival, labels)
+        return labels
+
+    def _refuted(self, labels: Ints, buses: Ints, seed: int) -> bool:
+        """Whether what each half of the new data finds fits the other half better than the old labels do."""
+        if self.halves.fit(buses, int(labels.max()) + 1, seed, cold=True) is None:
+            return False
+        return all(
+            kmeans.inertia(points, rival) < (1 - _TRIAL_GAIN) * kmeans.inertia(points, labels)
+            for points, rival in zip(self.halves.points(buses), reversed(self.halves.labels), strict=True)
+        )
+
+    @staticmethod
+    def _with_newcomers(points: Floats, labels: Ints) -> Ints:
+        """A bus without an area joins the nearest."""
+        new = labels < 0
+        if new.any() and not new.all():
+            centres = kmeans.centroids(points, labels, int(labels.max()) + 1)
+            labels[new] = kmeans.squared_distances(points[:, new], centres).argmin(axis=0)
+        return labels

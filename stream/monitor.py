@@ -1,0 +1,117 @@
+"""The Monitor: blocks of one stream in, events out."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from phasorwatch.stream.analysis import LEAST_BUSES_TO_CLUSTER, Analysis
+from phasorwatch.stream.areas.tracker import FIRST_FIT
+from phasorwatch.stream.arrays import Floats
+from phasorwatch.stream.block import Block
+from phasorwatch.stream.events import Event, Timeline
+from phasorwatch.stream.settings import Settings
+
+
+class Monitor:
+    """Results depend on the measurements alone: not on block size, pace, transport or restarts.
+
+    With keep_events false, summary() has no finished events and memory stays flat for ever.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, keep_events: bool = True) -> None:
+        self._settings = settings or Settings()
+        self._events: list[Event] | None = [] if keep_events else None
+        self._deviation: Floats = np.empty((0, 0), np.float32)
+        self.analysis: Analysis | None = None
+        self.finished = False
+        self.earlier_frames = 0
+        self.late_frames = 0
+        self.event_counts: dict[str, int] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @property
+    def frames(self) -> int:
+        return self.earlier_frames + (self.analysis.frames if self.analysis else 0)
+
+    @property
+    def deviation(self) -> Floats:
+        """ΔV for each frame and bus of the last block; NaN where the data was masked."""
+        return self._deviation
+
+    @property
+    def open_events(self) -> list[Event]:
+        """Those that have begun and not ended. Each keeps its id when it is complete."""
+        return self.analysis.open_events() if self.analysis and not self.finished else []
+
+    def process(self, block: Block) -> list[Event]:
+        """Take the next block, and return the events that it completes."""
+        events: list[Event] = []
+        analysis = self.analysis
+        same_run = analysis is not None and analysis.timeline.run == block.run
+        if analysis and same_run:
+            done = block.layout.frame_at(analysis.timeline.layout.time_ns(analysis.next_frame)) - block.first_frame
+            if done > 0:
+                self.late_frames += min(done, len(block))
+                if done >= len(block):
+                    return self.finish() if block.final and done == len(block) else []
+                block = block.slice(done, len(block))
+        layout = block.layout
+        if not (analysis and same_run and (analysis.timeline.layout is layout or analysis.timeline.layout == layout)):
+            events += self.finish()
+            first_ns = analysis.timeline.first_ns if analysis and same_run else layout.time_ns(block.first_frame)
+            self.earlier_frames = self.frames
+            analysis = self.analysis = Analysis(Timeline(layout, block.run, first_ns), self._settings, block.first_frame)
+        self.finished = False
+        self._deviation = np.empty(block.flags.shape, np.float32)
+        events += self._record(analysis.take(block, self._deviation))
+        return events + self.finish() if block.final else events
+
+    def finish(self) -> list[Event]:
+        """The data ends here: complete what is open. A block marked final does this by itself."""
+        if self.analysis is None or self.finished:
+            return []
+        self.finished = True
+        return self._record(self.analysis.finish())
+
+    def summary(self) -> dict[str, Any]:
+        """What `analyze --json` prints."""
+        if self.analysis is None:
+            return {"frames": 0, "buses": 0, "rate_fps": None, "events": [], "clustering": None, "notes": []}
+        layout, report = self.analysis.timeline.layout, self.analysis.area_report()
+        events = sorted([*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id))
+        return {
+            "frames": self.frames,
+            "buses": len(layout.buses),
+            "rate_fps": int(layout.rate_fps) if layout.rate_fps.is_integer() else layout.rate_fps,
+            "events": [event.to_dict() for event in events],
+            "clustering": report and report.to_dict(),
+            "notes": _limits(self.analysis),
+        }
+
+    def _record(self, events: list[Event]) -> list[Event]:
+        if events:
+            self.event_counts = dict(Counter(self.event_counts) + Counter(event.kind for event in events))
+            if self._events is not None:
+                self._events += events
+        return events
+
+
+def _limits(analysis: Analysis) -> list[str]:
+    """What could not be done with this stream, and why."""
+    phasors, areas, notes = analysis.phasors, analysis.areas, []
+    if without := int((~phasors.has_magnitude).sum()):
+        notes.append(f"no voltage magnitude at {without} of the buses: they cannot show sags")
+    if areas is None:
+        notes.append(f"no areas: clustering needs {LEAST_BUSES_TO_CLUSTER} buses with angles or magnitudes")
+    elif areas.k == 0:
+        notes.append(f"no areas: clustering needs {FIRST_FIT + 1} undisturbed windows in which the voltages vary")
+    else:
+        if analysis.observer.feature == "magnitude":
+            notes.append("the areas come from magnitudes, since too few buses have angles")
+        if unlabelled := int((areas.labels < 0).sum()):
+            notes.append(f"no area for {unlabelled} of the buses: they have no usable {analysis.observer.feature}")
+    return notes

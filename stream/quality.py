@@ -1,0 +1,126 @@
+"""Data events: the detector's marks, gathered into one event for each outage.
+
+Buses that fail for the same cause within one second share an event. A bus leaves its event after a
+whole second of good data, and the event ends when its last bus has left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.events import Event, Kind, Timeline
+from phasorwatch.stream.voltage import status
+
+# A frame with several faults counts under the first of them.
+CAUSES = {
+    "flagged": (status.FLAGGED, Kind.DATA_GAP),
+    "missing": (status.MISSING, Kind.DATA_GAP),
+    "zeros": (status.ZERO, Kind.DATA_GAP),
+    "out_of_range": (status.OUT_OF_RANGE, Kind.MEASUREMENT_ERROR),
+    "frozen": (status.FROZEN, Kind.DATA_GAP),
+    "spike": (status.AFTER_SPIKE, Kind.MEASUREMENT_ERROR),
+    "clock_unlocked": (status.CLOCK_UNLOCKED, Kind.MEASUREMENT_ERROR),
+}
+_NAMES = tuple(CAUSES)
+_ANY_CAUSE = sum(bit for bit, _ in CAUSES.values())
+_ZEROS, _MISSING = _NAMES.index("zeros"), _NAMES.index("missing")
+
+
+@dataclass
+class Outage:
+    cause: int
+    buses: Ints
+    first: Ints
+    end: Ints
+    frames: Ints
+    """For each of its buses: the first bad frame, the one after the last, and how many were bad."""
+    still_out: Ints
+    """Positions in buses."""
+
+
+class QualityTracker:
+    def __init__(self, timeline: Timeline, frozen_frames: int) -> None:
+        self._timeline = timeline
+        # Some causes show late: a spike in the next frame, a frozen value after a run of repeats.
+        self._lag = {"spike": 1, "frozen": frozen_frames - 1}
+        shape = (len(CAUSES), len(timeline.layout.buses))
+        self.first, self.end, self.frames = (np.zeros(shape, np.int64) for _ in range(3))
+        """causes × buses, within the current second."""
+        self.totals = np.zeros(shape, np.int64)
+        self.any_bad = False
+        self.outages: list[Outage] = []
+        self.collapsed = np.zeros(shape[1], bool)
+
+    def observe(self, first_frame: int, marks: Ints) -> None:
+        by_bus = np.bitwise_or.reduce(marks, axis=0)
+        present = int(np.bitwise_or.reduce(by_bus)) & _ANY_CAUSE
+        if not present:
+            return
+        self.any_bad, earlier = True, 0
+        for cause, (bit, _) in enumerate(CAUSES.values()):
+            if present & bit:
+                buses = np.flatnonzero(by_bus & bit)
+                bad = marks[:, buses] & (bit | earlier) == bit
+                count = bad.sum(axis=0)
+                buses, bad, count = buses[count > 0], bad[:, count > 0], count[count > 0]
+                new = self.frames[cause, buses] == 0
+                self.first[cause, buses[new]] = first_frame + bad.argmax(axis=0)[new]
+                self.end[cause, buses] = first_frame + len(bad) - bad[::-1].argmax(axis=0)
+                self.frames[cause, buses] += count
+            earlier |= bit
+
+    def skip(self, frames: int) -> None:
+        """Frames that never came, in a gap that is already open for every bus."""
+        self.frames[_MISSING] += frames
+        self.any_bad = True
+
+    def excuse(self, buses: Ints) -> None:
+        """These buses read zero because of a fault."""
+        self.collapsed[buses] = True
+
+    def review(self, ending: bool = False, undecided: bool = False) -> list[Event]:
+        """Call at each whole second. While a transient is undecided, zeros may yet prove to be a fault."""
+        if not (self.any_bad or self.outages):
+            return []
+        unclaimed = self.frames > 0
+        for outage in self.outages:
+            out = outage.buses[outage.still_out]
+            again = unclaimed[outage.cause, out]
+            outage.still_out, out = outage.still_out[again], out[again]
+            outage.end[outage.still_out] = self.end[outage.cause, out]
+            outage.frames[outage.still_out] += self.frames[outage.cause, out]
+            unclaimed[outage.cause, out] = False
+        for cause in np.flatnonzero(unclaimed.any(axis=1)).tolist():
+            buses = np.flatnonzero(unclaimed[cause])
+            seen = (self.first[cause, buses], self.end[cause, buses], self.frames[cause, buses])
+            self.outages.append(Outage(cause, buses, *seen, np.arange(len(buses))))
+        self.totals += self.frames
+        self.frames[:], self.any_bad = 0, False
+
+        events, still_open = [], []
+        for outage in self.outages:
+            if not ending and (len(outage.still_out) or (undecided and outage.cause == _ZEROS)):
+                still_open.append(outage)
+                continue
+            events += self._event(outage, ongoing=False)
+            if outage.cause == _ZEROS:
+                self.collapsed[outage.buses] = False
+        self.outages = still_open
+        return events
+
+    def open_events(self) -> list[Event]:
+        return [event for outage in self.outages for event in self._event(outage, ongoing=True)]
+
+    def _event(self, outage: Outage, ongoing: bool) -> list[Event]:
+        kept = np.flatnonzero(~self.collapsed[outage.buses] if outage.cause == _ZEROS else outage.frames)
+        if not len(kept):
+            return []
+        cause = _NAMES[outage.cause]
+        lag = self._lag.get(cause, 0)
+        names = self._timeline.layout.names(outage.buses[kept[np.argsort(-outage.frames[kept], kind="stable")]])
+        end = None if ongoing else int(outage.end[kept].max()) - (cause == "spike")
+        details = {"cause": cause, "bad_frames": int(outage.frames[kept].max()) + lag * (cause == "frozen")}
+        onset = int(outage.first.min()) - lag
+        kind = CAUSES[cause][1]
+        return [self._timeline.event(kind, cause, onset, end, ongoing=ongoing, bus=names[0], buses=names, details=details)]

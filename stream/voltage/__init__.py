@@ -1,0 +1,1 @@
+"""Voltage deviation: the per-frame detector, and what turns its output into events."""

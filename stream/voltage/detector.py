@@ -1,0 +1,128 @@
+"""The state of the per-frame kernel, and its tuning in seconds."""
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Bools, Floats, Ints
+from phasorwatch.stream.block import Layout
+from phasorwatch.stream.phasors import Phasors
+from phasorwatch.stream.settings import Settings
+from phasorwatch.stream.voltage import histogram, kernel
+
+LEVEL_MEMORY_S = 1.0  # follows wandering load, and is slow beside any fault
+NOISE_MEMORY_S = 60.0
+WARM_UP_S = 0.05  # field records start only a few cycles before their fault
+STALE_S = 0.5  # after a longer gap the old level says nothing, and a change across the gap is no event
+FROZEN_S, FROZEN_FRAMES = 0.5, 10
+LONGEST_TRANSIENT_S = 3.0  # bounds the frames kept; a longer one is taken in parts
+RESTLESS_S = 10.0  # a transient as long as this is the site's new noise
+FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured against this, not against nothing
+FORGET_FLOOR_S = 60.0
+_YOUTH_FRAMES = 30  # the squared threshold is doubled at this many frames
+_ONE_FRAME_IS_IMPOSSIBLE_FPS = 45  # above this rate a PMU's window spreads anything real over two frames
+_BUSES_PER_CHANCE_STIR = 200
+
+
+class Detector:
+    def __init__(self, layout: Layout, phasors: Phasors, settings: Settings) -> None:
+        buses, frames_in = len(layout.buses), layout.frames_in
+        self._layout, self._planes = layout, phasors.magnitude_planes
+        self._angle_plane = int((*phasors.angle_planes, self._planes[0])[0])
+        alone = phasors.has_magnitude.sum() == 1 and layout.rate_fps < _ONE_FRAME_IS_IMPOSSIBLE_FPS
+        tuning = {
+            kernel.LEVEL_GAIN: 1 / frames_in(LEVEL_MEMORY_S, at_least=10),
+            kernel.NOISE_GAIN: 1 / frames_in(NOISE_MEMORY_S, at_least=300),
+            kernel.JITTER_GAIN: 1 / frames_in(1.0, at_least=30),
+            kernel.NOISE_FACTOR_SQUARED: settings.noise_factor**2,
+            kernel.YOUTH: _YOUTH_FRAMES,
+            kernel.WARM: frames_in(WARM_UP_S, at_least=2),
+            kernel.STALE: frames_in(min(STALE_S, settings.settle_s), at_least=2),
+            kernel.FROZEN_AFTER: frames_in(FROZEN_S, FROZEN_FRAMES),
+            kernel.SETTLE: frames_in(settings.settle_s, at_least=3),
+            kernel.LONGEST: frames_in(LONGEST_TRANSIENT_S, at_least=10),
+            kernel.RESTLESS_AFTER: frames_in(RESTLESS_S, at_least=30),
+            kernel.LONE_BUSES: 0 if alone else 1 + buses // _BUSES_PER_CHANCE_STIR,
+        }
+        self._tuning = np.array([tuning[index] for index in range(len(tuning))], np.float32)
+        self._least_threshold = settings.min_deviation**2
+
+        self.phase = np.zeros((kernel.ABSENT + 1, len(self._planes), buses), np.float32)
+        self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
+        self.bus[[kernel.THRESHOLD, kernel.SINCE_MOVE]] = np.inf
+        self.histogram = histogram.empty(buses)
+        self.clock = np.zeros(kernel.RESTLESS_FRAMES + 1, np.int64)
+        self.apply_settings()
+
+    def apply_settings(self) -> None:
+        self.bus[kernel.LEAST_THRESHOLD] = self._least_threshold
+
+    def scan(self, values: Floats, flags: Ints, deviation: Floats) -> Ints:
+        """Take frames until a transient begins or is complete. Returns their status, and fills in their ΔV."""
+        status = np.empty(flags.shape, np.int32)
+        taken = kernel.scan(
+            values, flags, self._planes, self._angle_plane, self.phase, self.bus, self.histogram, self.clock,
+            self._tuning, status, deviation,
+        )  # fmt: skip
+        return status[:taken]
+
+    def frames(self, tuning: int) -> int:
+        return int(self._tuning[tuning])
+
+    @property
+    def transient_frames(self) -> int:
+        return int(self.clock[kernel.TRANSIENT_FRAMES])
+
+    @property
+    def settled(self) -> bool:
+        return bool(self.clock[kernel.CALM_FRAMES] >= self._tuning[kernel.SETTLE])
+
+    def end_transient(self) -> None:
+        """Back to calm, or straight into the next part if the voltages are still moving."""
+        if self.settled:
+            self.clock[[kernel.TRANSIENT_FRAMES, kernel.RESTLESS_FRAMES]] = 0
+        else:
+            self.clock[kernel.TRANSIENT_FRAMES] = 1
+            self.phase[kernel.STEADY] = self.level
+
+    @property
+    def level(self) -> Floats:
+        """phases × buses; NaN where it is not known."""
+        return np.where(self.phase[kernel.AGE] >= self._tuning[kernel.WARM], self.phase[kernel.LEVEL], np.nan)
+
+    @property
+    def steady(self) -> Floats:
+        """The level at the start of the current transient."""
+        return np.array(self.phase[kernel.STEADY])
+
+    @property
+    def floor(self) -> Floats:
+        return np.asarray(self.bus[kernel.FLOOR])
+
+    @property
+    def threshold(self) -> Floats:
+        return np.asarray(np.sqrt(self.bus[kernel.THRESHOLD]))
+
+    @property
+    def reporting(self) -> Bools:
+        return np.asarray((self.phase[kernel.AGE] > 0).any(axis=0))
+
+    def moved_within(self, frames: int) -> Bools:
+        return np.asarray(self.bus[kernel.SINCE_MOVE] <= frames)
+
+    def take_peak(self) -> Floats:
+        """Each bus's largest ΔV since this was last called."""
+        peak = np.array(self.bus[kernel.PEAK])
+        self.bus[kernel.PEAK] = 0
+        return peak
+
+    def review_floor(self, undisturbed: bool) -> None:
+        """Note the usual voltage of new buses, and forget it for buses that have long been away."""
+        floor = self.floor
+        floor[self.phase[kernel.ABSENT].min(axis=0) > self._layout.frames_in(FORGET_FLOOR_S, at_least=10)] = 0
+        if undisturbed and not floor.all():
+            np.copyto(floor, FLOOR_SHARE * np.nan_to_num(self.level).max(axis=0), where=floor == 0)
+
+    def skip(self, frames: int) -> None:
+        """What so many more empty frames would do, once a gap has emptied the rest of the state."""
+        self.phase[kernel.ABSENT] += frames
+        self.bus[kernel.SINCE_MOVE] += frames
+        self.clock[kernel.CALM_FRAMES] += frames

@@ -1,0 +1,193 @@
+"""From the detector's transients to one event for each disturbance.
+
+A transient that ends back at the old level is a sag or swell. One that ends at a new level waits: it is
+a long sag if the level comes back, and a step if it stays. Meanwhile the detector works from the new
+level, so another fault is an event of its own.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.events import Event, Kind, Timeline, significant
+from phasorwatch.stream.history import Frames, History
+from phasorwatch.stream.phasors import Phasors
+from phasorwatch.stream.settings import Settings
+from phasorwatch.stream.voltage import histogram, kernel, status
+from phasorwatch.stream.voltage.detector import Detector
+from phasorwatch.stream.voltage.disturbance import (
+    NORMAL_BAND,
+    Disturbance,
+    deviation_of,
+    has_returned,
+    is_plain_step,
+    usable,
+)
+
+_LEAD_FRAMES = 3  # a frame from before the onset, and a first frame that the second confirmed
+_AFTERMATH_S = 3.0  # more than half the period of the slowest power swing
+_MOST_WAITING = 32  # bounds memory; the oldest is then called early
+
+
+class VoltageTracker:
+    def __init__(
+        self,
+        timeline: Timeline,
+        phasors: Phasors,
+        settings: Settings,
+        detector: Detector,
+        on_collapse: Callable[[Ints], None],
+    ) -> None:
+        self._timeline, self._phasors, self._settings = timeline, phasors, settings
+        self._detector, self._on_collapse = detector, on_collapse
+        self.history = History()
+        self.current: Disturbance | None = None
+        """The transient under way, as it looked at its onset."""
+        self.announced = False
+        self.continues = False
+        """The transient under way is a later part of the last disturbance in waiting."""
+        self.waiting: list[Disturbance] = []
+        self.aftermath_end = 0
+        self.aftermath_buses: Ints = np.empty(0, np.int64)
+
+    @property
+    def undisturbed(self) -> bool:
+        return self.current is None and not self.waiting
+
+    def follow(self, frames: Frames) -> list[Event]:
+        """Take what the detector has just scanned."""
+        detector = self._detector
+        self.history.add(frames, frames.end - detector.transient_frames - _LEAD_FRAMES)
+        if detector.transient_frames and self.current is None:
+            self._begin(frames.end)
+        elif self.current and (detector.settled or detector.transient_frames >= detector.frames(kernel.LONGEST)):
+            return self._conclude(self.current, frames.end)
+        return []
+
+    def review(self, now: int, ending: bool = False) -> list[Event]:
+        """Decide the disturbances that wait at a new level. When the data ends, decide all."""
+        events = self._conclude(self.current, now, ending=True) if ending and self.current else []
+        if self.current is not None:
+            return events
+        still_waiting = []
+        for position, disturbance in enumerate(self.waiting):
+            forced = ending or len(self.waiting) - position > _MOST_WAITING
+            if event := self._decide(disturbance, now, forced):
+                events.append(event)
+            else:
+                still_waiting.append(disturbance)
+        self.waiting = still_waiting
+        return events
+
+    def open_events(self) -> list[Event]:
+        disturbances = [*self.waiting, *([self.current] if self.current and self.announced else [])]
+        return [self._event(each, each.passing_kind(), None, ongoing=True) for each in disturbances]
+
+    def _begin(self, now: int) -> None:
+        frames, buses = self._transient(now)
+        confirmed = len(frames.status) > 1 and (frames.status[-2] & status.SUSPECT != 0)[
+            frames.status[-1] & status.AFTER_SPIKE == 0
+        ].any()
+        self.current = Disturbance.at(now - 2 if confirmed else now - 1, self._detector.steady)
+        self.current.take_in(frames, buses, self._detector.floor)
+        self._rate(self.current)
+        self.announced = not (self._waiting_at(self.current) or self._is_aftermath(self.current, frames, buses))
+
+    def _conclude(self, first_look: Disturbance, now: int, ending: bool = False) -> list[Event]:
+        detector = self._detector
+        frames, buses = self._transient(now)
+        disturbance = Disturbance.at(first_look.onset, first_look.steady)
+        self._on_collapse(disturbance.take_in(frames, buses, detector.floor))
+        remainder = disturbance.remainder(detector.level, detector.floor)
+        returned = (detector.settled or ending) and (remainder is None or has_returned(*remainder))
+        earlier = None
+        if self.continues:
+            earlier = self.waiting[-1]
+        elif not self.announced and not returned and disturbance.deviation.any():
+            earlier = self._waiting_at(disturbance)
+        aftermath = not (earlier or self.announced) and self._is_aftermath(disturbance, frames, buses)
+        last_move = now - int(detector.clock[kernel.CALM_FRAMES])
+        self.continues = not (detector.settled or ending or aftermath)
+        self.current = None if detector.settled or ending else Disturbance.at(now, detector.level)
+        self.announced = False
+        detector.end_transient()
+
+        if aftermath or not (earlier or disturbance.deviation.any()):
+            self.aftermath_end, self.continues = max(self.aftermath_end, last_move), False
+            return []
+        if earlier:
+            self.waiting = [each for each in self.waiting if each is not earlier]
+            earlier.take_in(frames, buses, detector.floor)
+            disturbance = earlier
+            remainder = earlier.remainder(detector.level, detector.floor)
+            returned = not self.continues and remainder is not None and has_returned(*remainder)
+        disturbance.last_move = self.aftermath_end = last_move
+        self.aftermath_buses = disturbance.buses
+        self._rate(disturbance)
+        if returned:
+            return [self._event(disturbance, disturbance.passing_kind(), disturbance.end)]
+        self.waiting.append(disturbance)
+        return []
+
+    def _decide(self, disturbance: Disturbance, now: int, forced: bool) -> Event | None:
+        remainder = disturbance.remainder(self._detector.level, self._detector.floor)
+        if remainder and has_returned(*remainder):  # too gradually for a transient
+            return self._event(disturbance, disturbance.passing_kind(), now)
+        level_s = (now - disturbance.last_move) / self._timeline.layout.rate_fps
+        shallow = remainder is not None and remainder[0] < NORMAL_BAND
+        if not forced and level_s < (self._settings.step_s if shallow else self._settings.long_sag_s):
+            return None
+        if remainder and not is_plain_step(*remainder):
+            return self._event(disturbance, disturbance.passing_kind(), disturbance.deep_end)
+        stayed = remainder is not None and level_s >= self._settings.step_s
+        return self._event(disturbance, Kind.STEP if stayed else disturbance.passing_kind(), None)
+
+    def _transient(self, now: int) -> tuple[Frames, Ints]:
+        """The magnitudes, through the transient, of the buses that moved or read zero."""
+        length = self._detector.transient_frames
+        first = now - length - _LEAD_FRAMES + 1
+        marks = [piece.status[max(0, first - piece.first) :] for piece in self.history.pieces if piece.end > first]
+        zeros = np.bitwise_or.reduce(np.concatenate(marks), axis=0) & status.ZERO != 0
+        buses = np.flatnonzero(self._detector.moved_within(length) | zeros)
+        if not len(buses):
+            buses = np.zeros(1, np.int64) if not len(self.aftermath_buses) else self.aftermath_buses[:1]
+        return self.history.since(first, self._phasors.magnitude_planes, buses), buses
+
+    def _waiting_at(self, disturbance: Disturbance) -> Disturbance | None:
+        """The latest disturbance in waiting that this one's worst bus is part of."""
+        worst = disturbance.buses[:1]
+        return next((each for each in reversed(self.waiting) if each.deviation[worst].any()), None)
+
+    def _is_aftermath(self, disturbance: Disturbance, frames: Frames, buses: Ints) -> bool:
+        """Power swings and regulators move voltages gently for some seconds after a disturbance."""
+        soon = disturbance.onset - self.aftermath_end <= self._timeline.layout.frames_in(_AFTERMATH_S)
+        if not (soon and disturbance.depth.max() < NORMAL_BAND):
+            return False
+        change = np.where(usable(frames), disturbance.change(frames.values, buses, self._detector.floor), np.nan)
+        abrupt = deviation_of(np.nan_to_num(np.diff(change, axis=0))) > self._detector.threshold[buses] / 2
+        return bool(np.isin(disturbance.buses[:1], self.aftermath_buses).any() and not abrupt.any())
+
+    def _rate(self, disturbance: Disturbance) -> None:
+        bus = disturbance.deviation.argmax()
+        counts = self._detector.histogram[:, bus]
+        rating = histogram.likelihood(counts, float(disturbance.deviation[bus]))
+        disturbance.likelihood, disturbance.likelihood_is_bound = rating
+
+    def _event(self, disturbance: Disturbance, kind: Kind, end: int | None, ongoing: bool = False) -> Event:
+        names = self._timeline.layout.names(disturbance.buses)
+        return self._timeline.event(
+            kind,
+            "voltage",
+            disturbance.onset,
+            end,
+            ongoing=ongoing,
+            bus=names[0],
+            buses=names,
+            deviation=significant(disturbance.deviation.max()),
+            min_voltage_ratio=round(float(disturbance.low.min()), 4),
+            max_voltage_ratio=round(float(disturbance.high.max()), 4),
+            likelihood=disturbance.likelihood and significant(disturbance.likelihood, 3),
+            location=names[0],
+            details={"likelihood_is_bound": disturbance.likelihood_is_bound},
+        )

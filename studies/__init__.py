@@ -1,0 +1,1 @@
+"""Batch work on archives and grid models."""
