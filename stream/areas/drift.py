@@ -1,7 +1,8 @@
-"""Notices that the grid has changed: river's Page-Hinkley test on how surprising each observation is.
+"""Notices that the grid has changed, with river's Page-Hinkley test.
 
-Surprise is measured against components learned some time ago, or the sketch would absorb a change
-before the test saw it. It is relative to the observation's own size, so a busier hour is no drift.
+Whitened by components that were learned some time ago, the observations of an unchanged grid point in
+all directions. A changed grid adds a direction that used to be rare, so they begin to line up. The
+score is how well each lines up with those just before it, and ignores size: a busier hour is no drift.
 """
 
 from typing import Any
@@ -11,59 +12,64 @@ import numpy as np
 from phasorwatch.stream.areas.sketch import Sketch
 from phasorwatch.stream.arrays import Floats
 
-_FIRST_REFERENCE = 30  # observations
-_REFRESH = 30
-_KEPT_SCORES = 120
-_MOST_SURPRISE = 3.0  # so that no single observation is a drift
-_ALLOWED_RISE, _THRESHOLD = 0.4, 10.0
+_REFRESH = 30  # observations; the reference is one to two of these old, so that it cannot absorb a change
+_RECENT = 16
+_KEPT_SCORES = 100
+_ALLOWED_RISE, _THRESHOLD = 0.35, 7.0  # of the score, which is a logarithm
 
 
 class DriftWatch:
-    def __init__(self) -> None:
+    def __init__(self, buses: int) -> None:
+        self.recent = np.zeros((_RECENT, buses), np.float32)
+        """A ring of observations, each of length 1 once whitened."""
         self.reference: Floats | None = None
         self.next_reference: Floats | None = None
-        self.usual_rest = 0.0
         self.scores: list[float] = []
         """river's state cannot be saved but by pickle, so the test is rebuilt from these."""
         self._test: Any = None
 
     def clear(self) -> None:
-        self.reference, self.next_reference, self.usual_rest, self.scores, self._test = None, None, 0.0, [], None
+        self.recent[:] = 0
+        self.reference, self.next_reference, self.scores, self._test = None, None, [], None
 
     def has_drifted(self, observation: Floats, sketch: Sketch) -> bool:
-        if sketch.count >= _FIRST_REFERENCE and sketch.count % _REFRESH == 0:
+        if sketch.count and sketch.count % _REFRESH == 0:
             latest = _strong(sketch.components)
             self.reference = latest if self.next_reference is None else self.next_reference
             self.next_reference = latest
         if self.reference is None:
             return False
+        weighted = _times_precision(observation, self.reference)
+        length = np.sqrt(max(float(weighted @ observation), 1e-30))
+        cosines = self.recent @ weighted / length
+        cosines[(sketch.count - 1) % _RECENT] = 0  # neighbours share a window
+        self.recent[sketch.count % _RECENT] = observation / length
+        if sketch.count < _REFRESH + _RECENT:
+            return False
+        return self._update(float(np.log(cosines @ cosines / _RECENT + 1e-3)))
+
+    def _update(self, score: float) -> bool:
         if len(self.scores) >= 2 * _KEPT_SCORES:
             self.scores, self._test = self.scores[-_KEPT_SCORES:], None
         if self._test is None:
             from river.drift import PageHinkley
 
             self._test = PageHinkley(10, _ALLOWED_RISE, _THRESHOLD, mode="up")
-            for score in self.scores:
-                self._test.update(score)
-        self.scores.append(self._surprise(observation, self.reference))
-        self._test.update(self.scores[-1])
+            for earlier in self.scores:
+                self._test.update(earlier)
+        self.scores.append(score)
+        self._test.update(score)
         return bool(self._test.drift_detected)
 
-    def _surprise(self, observation: Floats, components: Floats) -> float:
-        variances = np.einsum("fb,fb->f", components, components).astype(float)
-        energies = np.square((components @ observation).astype(float)) / variances
-        whitened = energies / variances
-        # The lower three quarters: a change shows in a few components, and size in all of them.
-        size = float(np.sort(whitened)[: len(whitened) - len(whitened) // 4].mean()) + 1e-12
-        total = float(observation @ observation)
-        rest = max(total - float(energies.sum()), 1e-5 * total) / size + 1e-30
-        gain = 1 / min(len(self.scores) + 1, _KEPT_SCORES)
-        self.usual_rest += gain * (min(np.log(rest) - self.usual_rest, 1) if self.scores else np.log(rest))
-        surprise = np.log(whitened.mean() / size / 2 + rest / np.exp(self.usual_rest) + 1e-12)
-        return float(min(surprise, _MOST_SURPRISE + np.log(2)))
+
+def _times_precision(observation: Floats, components: Floats) -> Floats:
+    """The inverse covariance applied to it. Directions beyond the components count like the weakest."""
+    variances = np.einsum("fb,fb->f", components, components)
+    shrink = (1 - variances[-1] / variances) / variances
+    return np.asarray((observation - (shrink * (components @ observation)) @ components) / variances[-1])
 
 
 def _strong(components: Floats) -> Floats:
     """Without those that are only rounding: n buses have fewer than n components."""
     variances = np.einsum("fb,fb->f", components, components)
-    return np.asarray(components[variances > 1e-7 * variances[0]])
+    return np.asarray(components[variances > 1e-5 * variances[0]])

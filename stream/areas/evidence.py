@@ -37,7 +37,7 @@ class Halves:
         fitted = []
         for half, points in enumerate(self.points(buses)):
             warm = [labels for labels in self.labels[half : half + 1] if labels.max() + 1 == k]
-            fits = [kmeans.warm_fit(points, labels, k, seed) for labels in warm]
+            fits = [kmeans.warm_fit(points, labels) for labels in warm]
             if cold or not fits:
                 fits.append(kmeans.cold_fit(points, k, seed + 1 + half))
             fitted.append(fits[0] if len(fits) == 1 else min(fits, key=lambda fit: kmeans.inertia(points, fit)))

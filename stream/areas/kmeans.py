@@ -12,17 +12,23 @@ from typing import Any
 import numpy as np
 
 from phasorwatch.stream.areas.scores import contingency, even_sample
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.arrays import Floats, Ints, kernel
 
 _MOST_ITERATIONS = 50
-_SAMPLE = 400  # buses for a cold fit; a warm fit then takes it to all of them
+_SAMPLE = 300  # buses for a cold fit; a warm fit then takes it to all of them
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Threads only spin on matrices this small, and would make sums depend on their order."""
-    with _thread_pools().limit(limits=1):
+    pools = [(pool, threads) for pool in _thread_pools() if (threads := pool.num_threads) != 1]
+    for pool, _ in pools:  # a tenth of the cost of ThreadpoolController.limit, which describes every library
+        pool.set_num_threads(1)
+    try:
         yield
+    finally:
+        for pool, threads in pools:
+            pool.set_num_threads(threads)
 
 
 @cache
@@ -30,7 +36,7 @@ def _thread_pools() -> Any:
     import sklearn.cluster  # noqa: F401  (loads the pools that are to be limited)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().lib_controllers
 
 
 def centroids(points: Floats, labels: Ints, k: int) -> Floats:
@@ -48,51 +54,79 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
 
 
 def inertia(points: Floats, labels: Ints) -> float:
-    centres = centroids(points, labels, int(labels.max()) + 1)
-    return float(np.square(points - centres.T[:, labels]).sum(dtype=float))
+    return _lloyd(points, labels.copy(), 0.0)
 
 
-def warm_fit(points: Floats, labels: Ints, k: int, seed: int, nearer: float = 1.0) -> Ints:
+def warm_fit(points: Floats, labels: Ints, nearer: float = 1.0) -> Ints:
     """Lloyd's iterations from the given memberships. A bus moves only to a centroid whose squared
     distance is under `nearer` times that of its own."""
-    everyone = np.arange(len(labels))
-    for _ in range(_MOST_ITERATIONS):
-        distances = squared_distances(points, centroids(points, labels, k))
-        own = np.maximum(distances[labels, everyone], 0)
-        movers = np.flatnonzero(np.maximum(distances.min(axis=0), 0) < nearer * own)
-        if not len(movers):
-            break
-        labels = labels.copy()
-        labels[movers] = distances[:, movers].argmin(axis=0)
-        for emptied in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
-            # The k-means++ draw, among the buses whose leaving empties no other area.
-            odds = (own.astype(float) + 1e-30) * (np.bincount(labels, minlength=k)[labels] > 1)
-            labels[np.random.default_rng([seed, emptied]).choice(everyone, p=odds / odds.sum())] = emptied
+    labels = labels.copy()
+    _lloyd(points, labels, nearer)
     return labels
+
+
+@kernel
+def _lloyd(points: Floats, labels: Ints, nearer: float) -> float:
+    """Improves labels in place and returns their inertia. An area's last bus stays, so none empties."""
+    features, buses = points.shape
+    k = 0
+    for label in labels:
+        k = max(k, label + 1)
+    distances, member = np.empty((k, buses), np.float32), np.empty(buses, np.float32)
+    sizes = np.empty(k, np.int64)
+    for _ in range(_MOST_ITERATIONS):
+        for area in range(k):
+            row, size = distances[area], 0
+            for i in range(buses):
+                member[i], row[i] = labels[i] == area, 0
+                size += labels[i] == area
+            sizes[area] = size
+            for feature in range(features):
+                values, centre = points[feature], np.float32(0)
+                for i in range(buses):
+                    centre += member[i] * values[i]
+                centre /= np.float32(size)
+                for i in range(buses):
+                    row[i] += (values[i] - centre) * (values[i] - centre)
+        total, moved = 0.0, False
+        for i in range(buses):
+            own = best = labels[i]
+            total += distances[own, i]
+            nearest = nearer * distances[own, i]
+            for area in range(k):
+                if distances[area, i] < nearest:
+                    best, nearest = area, distances[area, i]
+            if best != own and sizes[own] > 1:
+                labels[i], moved = best, True
+                sizes[own] -= 1
+        if not moved:
+            break
+    return total
 
 
 def cold_fit(points: Floats, k: int, seed: int, starts: int = 10) -> Ints:
     """The best of several k-means++ starts. It has fewer than k areas if fewer buses differ."""
     from sklearn.cluster import KMeans
 
-    sample = points[:, _sample(points)].T
+    sample = points[:, _sample(points)].T.astype(float)  # scikit-learn is slower on float32
     k = min(k, len(np.unique(sample @ np.linspace(1, 2, sample.shape[1]))))
     centres = KMeans(k, n_init=starts, random_state=seed).fit(sample).cluster_centers_
-    return _refine(points, centres, seed)
+    return _refine(points, centres)
 
 
-def sweep(points: Floats, candidates: range, seed: int, starts: int = 4) -> dict[int, float]:
+def sweep(points: Floats, candidates: range, seed: int, starts: int = 8) -> dict[int, float]:
     """The mean silhouette of the best fit for each k that the points allow."""
     from sklearn.cluster import kmeans_plusplus
     from sklearn.metrics import euclidean_distances, silhouette_score
 
     sample = np.ascontiguousarray(points[:, _sample(points)])
-    distances = euclidean_distances(sample.T.astype(float))
+    rows = sample.T.astype(float)
+    distances = euclidean_distances(rows)
     # The first k seeds of a longer k-means++ draw are a k-means++ draw of k.
-    draws = [kmeans_plusplus(sample.T, candidates[-1], random_state=seed + start)[0] for start in range(starts)]
+    draws = [kmeans_plusplus(rows, candidates[-1], random_state=seed + start)[0] for start in range(starts)]
     scores = {}
     for k in candidates:
-        best = min((_refine(sample, seeds[:k], seed) for seeds in draws), key=lambda fit: inertia(sample, fit))
+        best = min((_refine(sample, seeds[:k]) for seeds in draws), key=lambda fit: inertia(sample, fit))
         if best.max() + 1 == k:
             scores[k] = float(silhouette_score(distances, best, metric="precomputed"))
     return scores
@@ -113,6 +147,7 @@ def _sample(points: Floats) -> Ints:
     return even_sample(points[0], _SAMPLE)
 
 
-def _refine(points: Floats, centres: Floats, seed: int) -> Ints:
-    present, labels = np.unique(squared_distances(points, centres).argmin(axis=0), return_inverse=True)
-    return warm_fit(points, labels, len(present), seed)
+def _refine(points: Floats, centres: Floats) -> Ints:
+    nearest = squared_distances(points, centres).argmin(axis=0)
+    numbers = np.cumsum(np.bincount(nearest) > 0) - 1  # seeds can coincide
+    return warm_fit(points, numbers[nearest])

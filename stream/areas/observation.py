@@ -8,7 +8,7 @@ What is left, averaged over the window, is already the difference between two wi
 import numpy as np
 from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Floats, Ints, kernel, wrap_deg
+from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.voltage.status import ANGLE_UNUSABLE
 
@@ -47,56 +47,66 @@ class Observer:
 
     def close_window(self) -> Floats | None:
         """The observation (NaN for a bus without one), or None if a disturbance fell in the window."""
-        offset, total, count = self.channels
-        if self.disturbed:
-            count[:] = 0
-        with np.errstate(invalid="ignore", divide="ignore"):
-            moved = np.where(count > 0, total / count, np.nan)
-            covered = count >= self._least_frames
-            valid = covered & self.covered
-            observation = np.where(valid, moved, 0).sum(axis=0) / valid.sum(axis=0, dtype=np.float32)
-        offset[:] = wrap_deg(offset + moved)
-        self.channels[_SUM:], self.covered, self.disturbed = 0, covered, False
-        return observation if valid.any() else None
+        observation = np.empty(len(self._eligible), np.float32)
+        observed = _close(self.channels, self.covered, self._least_frames, self.disturbed, observation)
+        self.disturbed = False
+        return observation if observed else None
+
+
+@kernel
+def _close(channels: Floats, covered: Bools, least_frames: float, disturbed: bool, observation: Floats) -> bool:
+    observed = False
+    for i in range(len(observation)):
+        total, valid = f32(0), f32(0)
+        for p in range(len(covered)):
+            count = f32(0) if disturbed else channels[_COUNT, p, i]
+            moved = channels[_SUM, p, i] / count if count > 0 else f32(np.nan)
+            if covered[p, i] and count >= least_frames:
+                total, valid, observed = total + moved, valid + f32(1), True
+            offset = channels[_OFFSET, p, i] + moved
+            channels[_OFFSET, p, i] = offset - f32(360) * np.rint(offset / f32(360))
+            channels[_SUM, p, i], channels[_COUNT, p, i], covered[p, i] = 0, 0, count >= least_frames
+        observation[i] = total / valid
+    return observed
 
 
 @kernel
 def _accumulate(values: Floats, planes: Ints, marks: Ints, channels: Floats) -> None:
-    buses = values.shape[2]
-    rest = np.empty((len(planes), buses), f32)
+    phases, buses = len(planes), values.shape[2]
+    scratch = np.empty((1 + 2 * phases, buses), f32)
+    usable, rest, good = scratch[0], scratch[1 : 1 + phases], scratch[1 + phases :]
     for f in range(len(values)):
-        mark = marks[f]
+        mark, frame = marks[f], values[f]
+        for i in range(buses):
+            usable[i] = f32(mark[i] & ANGLE_UNUSABLE == 0)
         # Any one channel says roughly where the system is, which keeps the others clear of ±180°.
-        rough = f32(np.nan)
-        for p in range(len(planes)):
-            for i in range(buses):
-                if rough == rough:
-                    break
-                if mark[i] & ANGLE_UNUSABLE == 0 and abs(values[f, planes[p], i]) < np.inf:
-                    rough = values[f, planes[p], i] - channels[_OFFSET, p, i]
-        rough = rough if rough == rough else f32(0)
+        rough = f32(0)
+        for channel in range(phases * buses):
+            p, i = channel // buses, channel % buses
+            candidate = frame[planes[p], i] - channels[_OFFSET, p, i]
+            if usable[i] > 0 and abs(candidate) < np.inf:
+                rough = candidate
+                break
 
-        total, count, unplaced = f32(0), f32(0), f32(0)
-        for p in range(len(planes)):
-            angle, offset, row = values[f, planes[p]], channels[_OFFSET, p], rest[p]
+        total, count, present = f32(0), f32(0), f32(0)
+        for p in range(phases):
+            angle, offset, row, taken = frame[planes[p]], channels[_OFFSET, p], rest[p], good[p]
             for i in range(buses):
-                r = angle[i] - offset[i] - rough
-                r -= f32(360) * np.rint(r * f32(1 / 360))
-                usable = mark[i] & ANGLE_UNUSABLE == 0
-                good = usable & (r == r)
-                row[i] = r if good else f32(np.nan)
-                total += r if good else f32(0)
-                count += f32(good)
-                unplaced += f32(usable & (offset[i] != offset[i]) & (abs(angle[i]) < np.inf))
-        common = total / count if count > 0 else f32(0)
+                turn = angle[i] - offset[i] - rough
+                turn -= f32(360) * np.rint(turn * f32(1 / 360))
+                taken[i] = usable[i] if turn == turn else f32(0)
+                row[i] = turn if turn == turn else f32(0)
+                total += taken[i] * row[i]
+                count += taken[i]
+                present += usable[i] * f32(angle[i] == angle[i])
+        common = total / max(count, f32(1))
 
-        for p in range(len(planes)):
-            angle, offset, row = values[f, planes[p]], channels[_OFFSET, p], rest[p]
-            for i in range(buses if unplaced > 0 else 0):
-                if offset[i] != offset[i] and mark[i] & ANGLE_UNUSABLE == 0 and abs(angle[i]) < np.inf:
-                    offset[i], row[i] = angle[i] - rough - common, common
+        for p in range(phases):
+            angle, offset, row, taken = frame[planes[p]], channels[_OFFSET, p], rest[p], good[p]
+            for i in range(buses if count < present else 0):  # a channel that is new, or back after a gap
+                if offset[i] != offset[i] and usable[i] > 0 and abs(angle[i]) < np.inf:
+                    offset[i], row[i], taken[i] = angle[i] - rough - common, common, 1
             sums, counts = channels[_SUM, p], channels[_COUNT, p]
             for i in range(buses):
-                good = row[i] == row[i]
-                sums[i] += row[i] - common if good else f32(0)
-                counts[i] += f32(good)
+                sums[i] += taken[i] * (row[i] - common)
+                counts[i] += taken[i]

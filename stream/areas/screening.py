@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Floats
+from phasorwatch.stream.arrays import Floats, kernel
 
 _FIRST = 5  # observations whose median gives each bus its first scale
 _OUTLIER = 8.0  # times the bus's own RMS
@@ -19,10 +19,11 @@ class Screen:
 
     def admit(self, observation: Floats) -> list[Floats]:
         """The observations that may be learned now, with NaN for outliers. The first few are held back."""
-        known = observation[~np.isnan(observation)]
-        if len(known) < 3 or np.ptp(known) < _LEAST_MOTION:
+        ranked = np.sort(observation)  # NaN last
+        known = int(ranked.searchsorted(np.inf))
+        if known < 3 or ranked[known - 1] - ranked[0] < _LEAST_MOTION:
             return []
-        observation = observation - np.partition(known, len(known) // 2)[len(known) // 2]
+        observation = observation - ranked[known // 2]
         if self.count.any():
             return self._without_outliers(observation)
         self.first.append(observation)
@@ -36,15 +37,25 @@ class Screen:
         return [clean for each in held for clean in self._without_outliers(each)]
 
     def _without_outliers(self, observation: Floats) -> list[Floats]:
-        known, square = ~np.isnan(observation), np.square(observation)
-        # A bus near the grid's centre hardly moves, so a limit of its own alone would be too tight.
-        limit = _OUTLIER**2 * (self.mean_square + self.mean_square.mean() / 4)
-        outlier = square > limit
-        self.count += known
-        gain = known / np.clip(self.count, 1, _MEMORY)
-        # Clipped, so that a lasting change is admitted within a few observations and a lone one is not.
-        self.mean_square += gain * (np.fmin(square, limit / 4) - self.mean_square)
-        outliers, present = np.count_nonzero(outlier), np.count_nonzero(known)
-        if outliers > max(1, _MOST_OUTLIERS * present) or present - outliers < 3:
-            return []
-        return [np.where(outlier, np.float32(np.nan), observation) if outliers else observation]
+        clean = observation.copy()
+        present, outliers = _mask_outliers(clean, self.mean_square, self.count)
+        return [clean] if outliers <= max(1, _MOST_OUTLIERS * present) and present - outliers >= 3 else []
+
+
+@kernel
+def _mask_outliers(observation: Floats, mean_square: Floats, count: Floats) -> tuple[int, int]:
+    typical, present, outliers = 0.0, 0, 0
+    for square in mean_square:
+        typical += square / len(mean_square)
+    for i in range(len(observation)):
+        square = observation[i] * observation[i]
+        if square == square:
+            # A bus near the grid's centre hardly moves, so a limit of its own alone would be too tight.
+            limit = _OUTLIER**2 * (mean_square[i] + typical / 4)
+            count[i] = min(count[i] + 1, _MEMORY)
+            # Clipped, so that a lasting change is admitted within a few observations and a lone one is not.
+            mean_square[i] += (min(square, limit / 4) - mean_square[i]) / count[i]
+            present += 1
+            if square > limit:
+                observation[i], outliers = np.nan, outliers + 1
+    return present, outliers

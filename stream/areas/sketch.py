@@ -48,16 +48,19 @@ class Sketch:
 
     def complete(self, observation: Floats) -> Floats:
         """Centred, with each NaN replaced by what the other buses predict, so that a dropout moves no bus."""
-        missing = np.isnan(observation)
-        if not missing.any():
-            return np.asarray(observation - observation.mean())
-        known = np.where(missing, 0, observation - np.nanmean(observation))
-        if self.rank:
-            components = self.components
-            basis = np.where(missing, 0, components - components[:, ~missing].mean(axis=1, keepdims=True))
-            gram = (basis @ basis.T).astype(np.float64)
-            ridge = 1e-4 * np.trace(gram) / self.rank + 1e-30
-            weights = np.linalg.solve(gram + ridge * np.eye(self.rank), basis @ known).astype(np.float32)
-            predicted = weights @ components
-            known[missing] = (predicted - predicted[~missing].mean())[missing]
-        return np.asarray(known - known.mean())
+        missing = np.flatnonzero(np.isnan(observation))
+        if len(missing):
+            observation, present = observation.copy(), len(observation) - len(missing)
+            observation[missing] = 0
+            observation -= observation.sum() / present
+            observation[missing] = 0
+            if self.rank:
+                # Least squares on the present buses. The components are orthogonal and centred, so their
+                # Gram matrix there follows from the few that are missing.
+                rows = self.rows[: self.rank]
+                absent, strengths = rows[:, missing].astype(float), np.einsum("fb,fb->f", rows, rows)
+                mean = -absent.sum(axis=1) / present
+                gram = np.diag(strengths + 1e-5 * strengths[0] + 1e-30) - absent @ absent.T
+                weights = np.linalg.solve(gram - present * np.outer(mean, mean), rows @ observation)
+                observation[missing] = weights @ (absent - mean[:, None])
+        return np.asarray(observation - observation.sum() / len(observation))

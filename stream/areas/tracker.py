@@ -6,6 +6,7 @@ grid. After a drift the old data is forgotten and the old labels are *on trial*:
 halves of the new data speak against them, and learning then starts again.
 """
 
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -20,11 +21,11 @@ from phasorwatch.stream.settings import Settings
 
 FIRST_FIT = 5  # observations
 SETTLED_AFTER = 120
-_REVIEWS = (FIRST_FIT, 20, 50, SETTLED_AFTER)  # when k is chosen again
-_CHALLENGES = (10, 30, 40, 60, 80, 100)  # when a cold fit challenges the warm one
-_SETTLED_REVIEW, _SETTLED_CHALLENGE = 1200, 300
+_REVIEWS = (FIRST_FIT, 20, 50, 90)  # when k is chosen again
+_CHALLENGES = (30, 70, SETTLED_AFTER)  # when a cold fit challenges the warm one
+_SETTLED_REVIEW, _SETTLED_CHALLENGE = 1800, 300
 _TRIAL_FROM = 20
-_TRIAL_GAIN = 0.04  # of the inertia, on the half of the data that the rival was not fitted to
+_SPLIT_HYSTERESIS = 0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
 _LEAST_MEMORY = 4 * BATCH
 
 
@@ -34,15 +35,28 @@ class Stage(StrEnum):
     ON_TRIAL = "on_trial"
 
 
-# What a change must bring, as (bus: share of its squared distance, rival: share of the inertia, k: silhouette).
-_MARGINS = {Stage.LEARNING: (1.0, 1.0, 0.02), Stage.SETTLED: (0.33, 0.75, 0.12)}
+@dataclass(frozen=True)
+class _Gain:
+    """What a change must bring."""
+
+    distance: float
+    """Moving one bus: a share of its squared distance to its centroid."""
+    inertia: float
+    """Another partition: a share of the inertia."""
+    silhouette: float
+    """Another k. Silhouettes are nearly flat in k."""
+
+
+_ANY_GAIN = _Gain(distance=0.0, inertia=1e-4, silhouette=0.02)
+_TRIAL_GAIN = _Gain(distance=0.35, inertia=0.04, silhouette=0.05)
+_CLEAR_GAIN = _Gain(distance=0.67, inertia=0.25, silhouette=0.12)
 
 
 class AreaTracker:
     def __init__(self, buses: int, settings: Settings) -> None:
         self._settings = settings
         memory = max(_LEAST_MEMORY, settings.memory_s / settings.window_s)
-        self.screen, self.sketch, self.drift = Screen(buses), Sketch(buses, memory), DriftWatch()
+        self.screen, self.sketch, self.drift = Screen(buses), Sketch(buses, memory), DriftWatch(buses)
         self.halves, self.coherence = Halves(buses, memory), Coherence(memory)
         self.labels: Ints = np.full(buses, -1)
         """-1 for a bus that has not been seen."""
@@ -50,6 +64,7 @@ class AreaTracker:
         self.stage: str = Stage.LEARNING
         self.observations = 0
         self.drifts = 0
+        self.converged = False
         self.r_pos: float | None = None
         self.r_pos_split: float | None = None
         self.variation_of_information: float | None = None
@@ -57,15 +72,6 @@ class AreaTracker:
     @property
     def k(self) -> int:
         return int(self.labels.max()) + 1
-
-    @property
-    def converged(self) -> bool:
-        return (
-            self.stage != Stage.ON_TRIAL
-            and self.coherence.shown
-            and (self.r_pos or 0) >= self._settings.converged_r_pos
-            and (self.r_pos_split or 0) >= self._settings.converged_r_pos_split
-        )
 
     def learn(self, observation: Floats) -> Ints | None:
         """Take one observation. Returns the labels from before if established areas have changed."""
@@ -83,6 +89,13 @@ class AreaTracker:
         elif known.any():
             self.r_pos = scores.r_pos(before[known], self.labels[known])
             self.variation_of_information = scores.variation_of_information(before[known], self.labels[known])
+        least_split = self._settings.converged_r_pos_split - _SPLIT_HYSTERESIS * self.converged
+        self.converged = (
+            self.stage != Stage.ON_TRIAL
+            and self.coherence.shown
+            and (self.r_pos or 0) >= self._settings.converged_r_pos
+            and (self.r_pos_split or 0) >= least_split
+        )
         return before if established and (before != self.labels)[known].any() else None
 
     def _add(self, observation: Floats) -> None:
@@ -115,13 +128,19 @@ class AreaTracker:
         review = count in _REVIEWS or count % _SETTLED_REVIEW == 0
         challenge = review or count in _CHALLENGES or count % _SETTLED_CHALLENGE == 0
 
-        if self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
-            if self._refuted(labels, buses, seed):
+        if self.stage == Stage.SETTLED:
+            if (self._improve(points, labels, seed, _CLEAR_GAIN, review, challenge) != labels).any():
+                self._forget()  # a change too slow or too small for the drift test
+                return
+        elif self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
+            last_chance = count == _REVIEWS[-1]
+            if self._refuted(labels, buses, seed) or (
+                last_chance and (self._improve(points, labels, seed, _TRIAL_GAIN, True, True) != labels).any()
+            ):
                 self.stage, review = Stage.LEARNING, True
-            elif count >= SETTLED_AFTER:
-                self.stage = Stage.SETTLED
-        if self.stage != Stage.ON_TRIAL:
-            labels = self._improve(points, labels, seed, review, challenge)
+        if self.stage == Stage.LEARNING:
+            gain = _ANY_GAIN if count != _REVIEWS[-1] else replace(_ANY_GAIN, silhouette=0.0)
+            labels = self._improve(points, labels, seed, gain, review, challenge)
         if labels.max() < 1:
             return
         self.labels = np.full(len(self.seen), -1)
@@ -129,35 +148,33 @@ class AreaTracker:
         if count % BATCH == 0:
             self.r_pos_split = self.halves.fit(buses, self.k, seed, cold=challenge)
             self.coherence.aim(self.sketch.rows[0], buses)
-        if self.stage == Stage.LEARNING and count >= SETTLED_AFTER and challenge:
+        if count >= SETTLED_AFTER:
             self.stage = Stage.SETTLED
 
-    def _improve(self, points: Floats, labels: Ints, seed: int, review: bool, challenge: bool) -> Ints:
-        nearer, better, clearer = _MARGINS[Stage(self.stage)]
+    def _improve(self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool) -> Ints:
         k = best_k = int(labels.max()) + 1
         if review or not k:
             most = min(self._settings.max_k, points.shape[1] - 1)
             silhouettes = kmeans.sweep(points, range(min(self._settings.min_k, most), most + 1), seed)
             best_k = max(silhouettes, key=silhouettes.__getitem__, default=max(k, 2))
-            if k in silhouettes and silhouettes[best_k] < silhouettes[k] + clearer:
+            if k in silhouettes and silhouettes[best_k] < silhouettes[k] + gain.silhouette:
                 best_k = k
         if best_k != k:
             rival = kmeans.cold_fit(points, best_k, seed)
             return kmeans.match_labels(rival, labels) if k else rival
-        labels = kmeans.warm_fit(points, labels, k, seed, nearer)
+        labels = kmeans.warm_fit(points, labels, 1 - gain.distance)
         if challenge:
             rival = kmeans.cold_fit(points, k, seed)
-            if kmeans.inertia(points, rival) < better * kmeans.inertia(points, labels):
+            if kmeans.inertia(points, rival) < (1 - gain.inertia) * kmeans.inertia(points, labels):
                 return kmeans.match_labels(rival, labels)
         return labels
 
     def _refuted(self, labels: Ints, buses: Ints, seed: int) -> bool:
         """Whether what each half of the new data finds fits the other half better than the old labels do."""
-        if self.halves.fit(buses, int(labels.max()) + 1, seed, cold=True) is None:
-            return False
+        self.halves.fit(buses, int(labels.max()) + 1, seed, cold=True)
         return all(
-            kmeans.inertia(points, rival) < (1 - _TRIAL_GAIN) * kmeans.inertia(points, labels)
-            for points, rival in zip(self.halves.points(buses), reversed(self.halves.labels), strict=True)
+            kmeans.inertia(points, found) < (1 - _TRIAL_GAIN.inertia) * kmeans.inertia(points, labels)
+            for points, found in zip(self.halves.points(buses), reversed(self.halves.labels), strict=True)
         )
 
     @staticmethod

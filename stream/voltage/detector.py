@@ -15,7 +15,6 @@ STALE_S = 0.5  # after a longer gap the old level says nothing, and a change acr
 FROZEN_S, FROZEN_FRAMES = 0.5, 10
 LONGEST_TRANSIENT_S = 3.0  # bounds the frames kept; a longer one is taken in parts
 RESTLESS_S = 10.0  # a transient as long as this is the site's new noise
-FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured against this, not against nothing
 FORGET_FLOOR_S = 60.0
 _YOUTH_FRAMES = 30  # the squared threshold is doubled at this many frames
 _ONE_FRAME_IS_IMPOSSIBLE_FPS = 45  # above this rate a PMU's window spreads anything real over two frames
@@ -25,7 +24,7 @@ _BUSES_PER_CHANCE_STIR = 200
 class Detector:
     def __init__(self, layout: Layout, phasors: Phasors, settings: Settings) -> None:
         buses, frames_in = len(layout.buses), layout.frames_in
-        self._layout, self._planes = layout, phasors.magnitude_planes
+        self._planes = phasors.magnitude_planes
         self._angle_plane = int((*phasors.angle_planes, self._planes[0])[0])
         alone = phasors.has_magnitude.sum() == 1 and layout.rate_fps < _ONE_FRAME_IS_IMPOSSIBLE_FPS
         tuning = {
@@ -40,6 +39,7 @@ class Detector:
             kernel.SETTLE: frames_in(settings.settle_s, at_least=3),
             kernel.LONGEST: frames_in(LONGEST_TRANSIENT_S, at_least=10),
             kernel.RESTLESS_AFTER: frames_in(RESTLESS_S, at_least=30),
+            kernel.FORGET_FLOOR: frames_in(FORGET_FLOOR_S, at_least=10),
             kernel.LONE_BUSES: 0 if alone else 1 + buses // _BUSES_PER_CHANCE_STIR,
         }
         self._tuning = np.array([tuning[index] for index in range(len(tuning))], np.float32)
@@ -57,7 +57,7 @@ class Detector:
 
     def scan(self, values: Floats, flags: Ints, deviation: Floats) -> Ints:
         """Take frames until a transient begins or is complete. Returns their status, and fills in their ΔV."""
-        status = np.empty(flags.shape, np.int32)
+        status = np.empty(flags.shape, np.int16)
         taken = kernel.scan(
             values, flags, self._planes, self._angle_plane, self.phase, self.bus, self.histogram, self.clock,
             self._tuning, status, deviation,
@@ -116,10 +116,7 @@ class Detector:
 
     def review_floor(self, undisturbed: bool) -> None:
         """Note the usual voltage of new buses, and forget it for buses that have long been away."""
-        floor = self.floor
-        floor[self.phase[kernel.ABSENT].min(axis=0) > self._layout.frames_in(FORGET_FLOOR_S, at_least=10)] = 0
-        if undisturbed and not floor.all():
-            np.copyto(floor, FLOOR_SHARE * np.nan_to_num(self.level).max(axis=0), where=floor == 0)
+        kernel.review_floor(self.phase, self.bus, self._tuning, undisturbed)
 
     def skip(self, frames: int) -> None:
         """What so many more empty frames would do, once a gap has emptied the rest of the state."""

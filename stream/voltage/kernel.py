@@ -4,12 +4,14 @@ Each phase has a level that follows its voltage slowly. A bus *moves* when its d
 passes its threshold, and the level then jumps to the new value. A *transient* runs from the first move
 until no bus has moved for a while; through it the steady state is held and nothing is learned.
 
-Every step is a short loop over the buses, free of branches so that it vectorises. A frame's result
-depends on the state and that frame alone, never on where a block begins.
+Every step is a short loop over the buses, free of branches so that it vectorises. Conditions are
+multiplied in as 0 or 1, since a conditional store is several times slower. A frame's result depends on
+the state and that frame alone, never on where a block begins.
 """
 
 import numpy as np
 from numpy import float32 as f32
+from numpy import int32 as i32
 
 from phasorwatch.stream.arrays import Floats, Ints, kernel
 from phasorwatch.stream.voltage.status import (
@@ -33,15 +35,17 @@ LEVEL, STEADY, AGE, ABSENT = range(4)
 CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES = range(3)
 # The tuning. Gains are per frame, and times are in frames.
 (LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, NOISE_FACTOR_SQUARED, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
- LONGEST, RESTLESS_AFTER, LONE_BUSES) = range(12)  # fmt: skip
+ LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
 
 BINS, LOWEST_BIN_BITS, BIN_SHIFT = 144, 0x2E800000, 21  # of the squared deviation as a float32: see histogram.py
 
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
+_FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured against this, not against nothing
 _RANGE_OVER_FLOOR = 50.0  # ten times the usual voltage is no voltage
+_NO_VOLTAGE = 1e12  # in any unit: devices write such numbers for missing data
 _STIRRED = 0.25  # half the threshold, squared
-_FIRST_NOISE_CLIP = 0.02**2
+_MOST_NOISE = 0.02**2  # so that a fault in the first frames, or endless flicker, cannot deafen a site
 
 
 @kernel
@@ -61,29 +65,35 @@ def scan(
     """Take frames until a transient begins or ends, or they run out. Returns how many were taken."""
     phases, buses = len(planes), values.shape[2]
     weight = f32(1 / (3 * phases))  # a single phasor counts as three equal phases
-    squared, used = np.empty(buses, f32), np.empty(buses, f32)
+    scratch = np.empty((3 + 2 * phases, buses), f32)
+    squared, used, ceiling = scratch[0], scratch[1], scratch[2]
+    good, offset = scratch[3 : 3 + phases], scratch[3 + phases :]
     for f in range(len(values)):
         frame, marks = values[f], status[f]
         first, middle, last = frame[planes[0]], frame[planes[phases // 2]], frame[planes[phases - 1]]
-        _screen(first, middle, last, frame[angle_plane], flags[f], bus, tuning, marks, squared, used)
+        _screen(first, middle, last, frame[angle_plane], flags[f], bus, tuning, marks, ceiling)
+        for i in range(buses):
+            squared[i], used[i] = 0, 0
         for p in range(phases):
-            _deviate(frame[planes[p]], phase[LEVEL, p], phase[AGE, p], bus[FLOOR], tuning[WARM], 1 << p,
-                     weight, marks, squared, used)  # fmt: skip
+            if _accept(frame[planes[p]], phase[LEVEL, p], ceiling, good[p], offset[p]) < buses:
+                _diagnose(frame[planes[p]], ceiling, good[p], i32(1 << p), marks)
+            _deviate(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], bus[FLOOR], tuning[WARM], weight,
+                     squared, used)  # fmt: skip
 
         moved = _stirred(squared, bus) and _decide(squared, used, bus, tuning, marks)
         was_calm = clock[TRANSIENT_FRAMES] == 0
         clock[CALM_FRAMES] = 0 if moved else clock[CALM_FRAMES] + 1
         calm = was_calm and not moved
         if was_calm and moved:
-            hold_steady(phase, tuning[WARM])
+            _hold_steady(phase, tuning[WARM])
         if calm or clock[RESTLESS_FRAMES] > tuning[RESTLESS_AFTER]:
             _learn_noise(squared, used, bus, tuning)
         if calm:
-            _count(squared.view(np.int32), used, histogram)
+            _count(squared.view(i32), used, ceiling.view(i32), histogram)
         else:
             _deviate_from_steady(frame, planes, phase[STEADY], bus[FLOOR], weight, marks, squared)
         for p in range(phases):
-            _follow(frame[planes[p]], phase[LEVEL, p], phase[AGE, p], phase[ABSENT, p], bus, tuning, 1 << p, marks)
+            _follow(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], phase[ABSENT, p], bus, tuning)
         _report(squared, used, bus, deviation[f])
 
         if not calm:
@@ -97,44 +107,62 @@ def scan(
 @kernel
 def _screen(
     a: Floats, b: Floats, c: Floats, angle: Floats, flags: Ints, bus: Floats, tuning: Floats, marks: Ints,
-    squared: Floats, used: Floats,
+    ceiling: Floats,
 ) -> None:  # fmt: skip
-    """Start the frame's marks from the device's flags, and from values that stand still where there was noise."""
+    """Mark the device's flags, and values that stand still where there was noise. Such a bus gets a ceiling
+    of zero, which no voltage is under."""
     gain, frozen_after = tuning[JITTER_GAIN], tuning[FROZEN_AFTER]
     for i in range(len(marks)):
         total, repeats, jitter = a[i] + b[i] + c[i], bus[REPEATS, i], bus[JITTER, i]
         change = total - bus[LAST_SUM, i]
-        same = (change == 0) & ((angle[i] == bus[LAST_ANGLE, i]) | (angle[i] != angle[i]))
-        noisy = jitter > f32(_NOISY_JITTER)
-        turned = f32((change * bus[LAST_CHANGE, i] < 0) & (repeats == 0))
-        faded = jitter if noisy & (repeats >= frozen_after) else jitter / (f32(1) + gain * repeats)
-        bus[JITTER, i] = jitter if same | (change != change) else faded + gain * (turned - faded)
-        bus[REPEATS, i] = repeats + f32(1) if same else f32(0)
+        same = f32(change == 0) * f32(not abs(angle[i] - bus[LAST_ANGLE, i]) > 0)
+        noisy = f32(jitter > f32(_NOISY_JITTER))
+        turned = f32(change * bus[LAST_CHANGE, i] < 0)
+        # A run of repeats that was no freeze counts as so many frames without a turn.
+        faded = jitter / (f32(1) + gain * repeats * (f32(1) - noisy * f32(repeats >= frozen_after)))
+        bus[JITTER, i] = jitter + f32(abs(change) > 0) * (faded + gain * (turned - faded) - jitter)
+        bus[REPEATS, i] = same * (repeats + f32(1))
         bus[LAST_SUM, i], bus[LAST_ANGLE, i], bus[LAST_CHANGE, i] = total, angle[i], change
-        stuck = REPEATED | FROZEN if repeats + f32(1) >= frozen_after else REPEATED
-        marks[i] = stuck if same & noisy else 0
+        ceiling[i] = same * noisy * (f32(REPEATED) + f32(FROZEN) * f32(repeats + f32(1) >= frozen_after))
     for i in range(len(marks)):
-        marks[i] |= (FLAGGED if flags[i] & 1 else 0) | (CLOCK_UNLOCKED if flags[i] & 2 else 0)
-        squared[i], used[i] = 0, 0
+        invalid, unlocked, floor = f32(flags[i] & 1), f32(flags[i] & 2 != 0), bus[FLOOR, i]
+        blocked = ceiling[i] + f32(FLAGGED) * invalid
+        marks[i] = i32(blocked + f32(CLOCK_UNLOCKED) * unlocked)
+        ceiling[i] = f32(blocked == 0) * (f32(_RANGE_OVER_FLOOR) * floor if floor > 0 else f32(_NO_VOLTAGE))
+
+
+@kernel
+def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset: Floats) -> float:
+    """Which values of one phase can be used, how far they are from its level, and how many they are."""
+    count = f32(0)
+    for i in range(len(value)):
+        usable = (value[i] > 0) & (value[i] < ceiling[i])
+        good[i], offset[i] = f32(usable), value[i] - level[i] if usable else f32(0)
+        count += f32(usable)
+    return count
+
+
+@kernel
+def _diagnose(value: Floats, ceiling: Floats, good: Floats, masked: int, marks: Ints) -> None:
+    for i in range(len(value)):
+        v = value[i]
+        missing = f32(not ((v >= 0) & (v < f32(_NO_VOLTAGE))))
+        wild = f32(v >= ceiling[i]) * f32(ceiling[i] > 0) * (f32(1) - missing)
+        cause = f32(MISSING) * missing + f32(ZERO) * f32(v == 0) + f32(OUT_OF_RANGE) * wild
+        marks[i] |= i32(cause + f32(masked) * (f32(1) - good[i]))
 
 
 @kernel
 def _deviate(
-    value: Floats, level: Floats, age: Floats, floor: Floats, warm: float, masked: int, weight: float,
-    marks: Ints, squared: Floats, used: Floats,
+    offset: Floats, good: Floats, level: Floats, age: Floats, floor: Floats, warm: float, weight: float,
+    squared: Floats, used: Floats,
 ) -> None:  # fmt: skip
-    """Add one phase's part of ΔV², or mark why it has none."""
-    for i in range(len(marks)):
-        v, low = value[i], floor[i]
-        missing = not ((v >= 0) & (v < f32(1e12)))
-        wild = (low > 0) & (v > f32(_RANGE_OVER_FLOOR) * low) & (not missing)
-        bad = missing | wild | (v == 0) | (marks[i] & (FLAGGED | REPEATED) != 0)
-        cause = (MISSING if missing else 0) | (ZERO if v == 0 else 0) | (OUT_OF_RANGE if wild else 0)
-        marks[i] |= cause | masked if bad else 0
-        change = (v - level[i]) / max(level[i], low)
-        counts = (not bad) & (age[i] >= warm)
-        squared[i] += weight * change * change if counts else f32(0)
-        used[i] += f32(counts)
+    """Add one phase's part of ΔV²."""
+    for i in range(len(offset)):
+        counts = good[i] * f32(age[i] >= warm)
+        change = counts * offset[i] / max(max(level[i], floor[i]), f32(1e-30))
+        squared[i] += weight * change * change
+        used[i] += counts
 
 
 @kernel
@@ -167,10 +195,23 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
 
 
 @kernel
-def hold_steady(phase: Floats, warm: float) -> None:
+def _hold_steady(phase: Floats, warm: float) -> None:
     for p in range(phase.shape[1]):
         for i in range(phase.shape[2]):
             phase[STEADY, p, i] = phase[LEVEL, p, i] if phase[AGE, p, i] >= warm else np.nan
+
+
+@kernel
+def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) -> None:
+    for i in range(bus.shape[1]):
+        usual, away = 0.0, np.inf
+        for p in range(phase.shape[1]):
+            usual = max(usual, phase[LEVEL, p, i] if phase[AGE, p, i] >= tuning[WARM] else 0.0)
+            away = min(away, phase[ABSENT, p, i])
+        if away > tuning[FORGET_FLOOR]:
+            bus[FLOOR, i] = 0
+        elif undisturbed and bus[FLOOR, i] == 0:
+            bus[FLOOR, i] = _FLOOR_SHARE * usual
 
 
 @kernel
@@ -178,21 +219,24 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
     """The mean square of ΔV, and from it the threshold, which is wider while there are few frames."""
     gain, factor, youth = tuning[NOISE_GAIN], tuning[NOISE_FACTOR_SQUARED], tuning[YOUTH]
     for i in range(len(squared)):
-        seen = used[i] > 0
-        frames, noise = bus[NOISE_FRAMES, i] + f32(seen), bus[NOISE, i]
-        sample = min(squared[i], bus[THRESHOLD, i] if frames > 3 else f32(_FIRST_NOISE_CLIP))
-        share = f32(1) / frames
-        noise = noise + max(gain, share) * (sample - noise) if seen else noise
+        seen = f32(used[i] > 0)
+        frames, noise = bus[NOISE_FRAMES, i] + seen, bus[NOISE, i]
+        sample = min(squared[i], bus[THRESHOLD, i], f32(_MOST_NOISE))
+        share = f32(1) / max(frames, f32(1))
+        noise += seen * max(gain, share) * (sample - noise)
         threshold = max(bus[LEAST_THRESHOLD, i], factor * noise * (f32(1) + youth * share))
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
         bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
 
 
 @kernel
-def _count(squared_bits: Ints, used: Floats, histogram: Ints) -> None:
+def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> None:
     for i in range(len(used)):
-        position = min(max(squared_bits[i] - LOWEST_BIN_BITS, 0) >> BIN_SHIFT, BINS - 1)
-        histogram[np.uint64(position), i] += used[i] > 0
+        position = min(max(i32(squared_bits[i] - LOWEST_BIN_BITS), i32(0)) >> BIN_SHIFT, BINS - 1)
+        cells[i] = position * len(used) + i
+    counts = histogram.reshape(-1)
+    for i in range(len(used)):
+        counts[np.uint32(cells[i])] += used[i] > 0
 
 
 @kernel
@@ -210,27 +254,25 @@ def _deviate_from_steady(
 
 @kernel
 def _follow(
-    value: Floats, level: Floats, age: Floats, absent: Floats, bus: Floats, tuning: Floats, masked: int, marks: Ints
+    offset: Floats, good: Floats, level: Floats, age: Floats, absent: Floats, bus: Floats, tuning: Floats
 ) -> None:
     """The level is the mean since the bus last moved, and a fading mean once that is long ago."""
     least_gain, warm, stale = tuning[LEVEL_GAIN], tuning[WARM], tuning[STALE]
-    for i in range(len(marks)):
-        v, old, frames = value[i], level[i], age[i]
-        good = marks[i] & (masked | SUSPECT) == 0
-        strayed = (frames < warm) & (abs(v - old) > f32(_WARM_UP_STRAY) * max(old, bus[FLOOR, i]))
-        frames = f32(1) if strayed else frames + f32(1)
-        count = min(frames, bus[SINCE_MOVE, i] + f32(1))
-        followed = v if count == 1 else old + max(least_gain, f32(1) / count) * (v - old)
-        away = f32(0) if good else absent[i] + f32(1)
-        level[i] = followed if good else old
-        age[i] = frames if good else f32(0) if away >= stale else age[i]
-        absent[i] = away
+    for i in range(len(offset)):
+        taken = good[i] * (f32(1) - bus[WAS_SUSPECT, i])
+        away = (f32(1) - taken) * (absent[i] + f32(1))
+        strayed = f32(age[i] < warm) * f32(abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i]))
+        frames = age[i] * (f32(1) - strayed) * f32(away < stale) + taken
+        count = max(min(frames, bus[SINCE_MOVE, i] + f32(1)), f32(1))
+        level[i] += taken * max(least_gain, f32(1) / count) * offset[i]
+        age[i], absent[i] = frames, away
 
 
 @kernel
 def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats) -> None:
     for i in range(len(squared)):
-        value = np.sqrt(squared[i]) if used[i] > 0 else f32(0)
-        deviation[i] = value if used[i] > 0 else f32(np.nan)
+        seen = f32(used[i] > 0)
+        value = np.sqrt(squared[i]) * seen
+        deviation[i] = value / seen  # 0/0, so NaN, for a bus without data
         bus[PEAK, i] = max(bus[PEAK, i], value)
         bus[SINCE_MOVE, i] += f32(1)
