@@ -64,7 +64,7 @@ class Analysis:
         return events
 
     def finish(self) -> list[Event]:
-        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(ending=True)
+        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
 
     def open_events(self) -> list[Event]:
         return self.voltage.open_events() + self.quality.open_events()
@@ -82,7 +82,7 @@ class Analysis:
         events = self.voltage.follow(frames)
         if now % self._second == 0:
             events += self.voltage.review(now)
-            events += self.quality.review(undecided=self.voltage.current is not None)
+            events += self.quality.review(now, undecided=self.voltage.current is not None)
             self.detector.review_floor(self.voltage.undisturbed)
             if now % (RECENT_S * self._second) == 0:
                 self.recent_peak[0], self.recent_peak[1] = self.recent_peak[1], 0

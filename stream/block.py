@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from enum import IntFlag
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class Layout:
     """The time of frame 0, from the Unix epoch."""
     dated: bool = True
     """False where the source gives elapsed time only."""
+    line_to_line: tuple[str, ...] = ()
+    """Buses whose three phases are the voltages AB, BC and CA."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.buses) <= MAX_BUSES:
@@ -64,14 +67,7 @@ class Layout:
             )
 
     @classmethod
-    def of(
-        cls,
-        channels: Iterable[tuple[str, str]],
-        rate_fps: float,
-        nominal_hz: float | None = None,
-        origin_ns: int = 0,
-        dated: bool = True,
-    ) -> "Layout":
+    def of(cls, channels: Iterable[tuple[str, str]], rate_fps: float, **more: Any) -> "Layout":
         """A layout from (bus, quantity) pairs.
 
         >>> Layout.of([("7", "v_ang"), ("7", "v_mag"), ("9", "v_mag")], 30).quantities
@@ -82,7 +78,7 @@ class Layout:
             if quantity not in QUANTITIES:
                 raise InputError(f"unknown quantity {quantity!r}; use one of {', '.join(QUANTITIES)}")
             masks[bus] = masks.get(bus, 0) | 1 << QUANTITIES.index(quantity)
-        return cls(tuple(masks), tuple(masks.values()), float(rate_fps), nominal_hz, origin_ns, dated)
+        return cls(tuple(masks), tuple(masks.values()), float(rate_fps), **more)
 
     @cached_property
     def quantities(self) -> tuple[str, ...]:

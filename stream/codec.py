@@ -98,6 +98,7 @@ def _read_description(packed: bytes) -> tuple[Layout, Run]:
             None if nominal_hz is None else float(nominal_hz),
             int(fields["origin_ns"]),
             bool(fields["dated"]),
+            tuple(map(_text, fields["line_to_line"])),
         )
         return layout, Run(_text(run["stream"]), _text(run["id"]), bool(run["live"]))
     except (zlib.error, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -24,7 +24,6 @@ class Event:
     id: str
     kind: str
     stream: str
-    run: str
     start: str | None
     offset_s: float
     duration_s: float | None
@@ -63,7 +62,6 @@ class Timeline:
             id=digest.hexdigest()[:16],
             kind=kind.value,
             stream=self.run.stream,
-            run=self.run.id,
             start=self.layout.timestamp(onset),
             offset_s=round((onset_ns - self.first_ns) / 1e9, 6),
             duration_s=None if end is None else round((end - onset) / self.layout.rate_fps, 6),

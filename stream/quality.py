@@ -22,6 +22,7 @@ CAUSES = {
     "spike": (status.AFTER_SPIKE, Kind.MEASUREMENT_ERROR),
     "clock_unlocked": (status.CLOCK_UNLOCKED, Kind.MEASUREMENT_ERROR),
 }
+_RAGGED_EDGE_S = 0.1  # files of one recording start and end a few frames apart, which is no outage
 _NAMES = tuple(CAUSES)
 _ANY_CAUSE = sum(bit for bit, _ in CAUSES.values())
 _ZEROS, _MISSING = _NAMES.index("zeros"), _NAMES.index("missing")
@@ -42,6 +43,7 @@ class Outage:
 class QualityTracker:
     def __init__(self, timeline: Timeline, frozen_frames: int) -> None:
         self._timeline = timeline
+        self._start = timeline.layout.frame_at(timeline.first_ns)
         # Some causes show late: a spike in the next frame, a frozen value after a run of repeats.
         self._lag = {"spike": 1, "frozen": frozen_frames - 1}
         shape = (len(CAUSES), len(timeline.layout.buses))
@@ -79,7 +81,7 @@ class QualityTracker:
         """These buses read zero because of a fault."""
         self.collapsed[buses] = True
 
-    def review(self, ending: bool = False, undecided: bool = False) -> list[Event]:
+    def review(self, now: int, ending: bool = False, undecided: bool = False) -> list[Event]:
         """Call at each whole second. While a transient is undecided, zeros may yet prove to be a fault."""
         if not (self.any_bad or self.outages):
             return []
@@ -103,6 +105,9 @@ class QualityTracker:
             if not ending and (len(outage.still_out) or (undecided and outage.cause == _ZEROS)):
                 still_open.append(outage)
                 continue
+            if outage.cause == _MISSING:
+                edges = (outage.first == self._start).astype(int) + (outage.end == now) * ending
+                outage.frames[outage.frames <= edges * round(_RAGGED_EDGE_S * self._timeline.layout.rate_fps)] = 0
             events += self._event(outage, ongoing=False)
             if outage.cause == _ZEROS:
                 self.collapsed[outage.buses] = False

@@ -60,7 +60,7 @@ class Simulator:
         count = max(1, round(scenario.coverage * len(grid.buses)))
         self._pmus: Ints = np.sort(np.random.default_rng([scenario.seed, 3]).permutation(len(grid.buses))[:count])
         channels = itertools.product((grid.buses[bus] for bus in self._pmus), devices.QUANTITIES)
-        self.layout = Layout.of(channels, scenario.rate_fps, self._nominal_hz)
+        self.layout = Layout.of(channels, scenario.rate_fps, nominal_hz=self._nominal_hz)
         self._check_incidents()
 
     def blocks(

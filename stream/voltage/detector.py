@@ -10,7 +10,7 @@ from phasorwatch.stream.voltage import histogram, kernel
 
 LEVEL_MEMORY_S = 1.0  # follows wandering load, and is slow beside any fault
 NOISE_MEMORY_S = 60.0
-WARM_UP_S = 0.05  # field records start only a few cycles before their fault
+WARM_UP_S = 0.03  # field records start only a few cycles before their fault
 STALE_S = 0.5  # after a longer gap the old level says nothing, and a change across the gap is no event
 FROZEN_S, FROZEN_FRAMES = 0.5, 10
 LONGEST_TRANSIENT_S = 3.0  # bounds the frames kept; a longer one is taken in parts

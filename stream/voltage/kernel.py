@@ -29,8 +29,8 @@ from phasorwatch.stream.voltage.status import (
 # Planes of the state that each phase has (phases × buses). AGE and ABSENT count frames.
 LEVEL, STEADY, AGE, ABSENT = range(4)
 # Rows of the state that each bus has. Deviations are kept as squares.
-(FLOOR, NOISE, NOISE_FRAMES, THRESHOLD, LEAST_THRESHOLD, SINCE_MOVE, WAS_SUSPECT, PEAK,
- LAST_SUM, LAST_ANGLE, LAST_CHANGE, JITTER, REPEATS) = range(13)  # fmt: skip
+(FLOOR, NOISE, NOISE_FRAMES, THRESHOLD, LEAST_THRESHOLD, SINCE_MOVE, WAS_SUSPECT, LAST_SQUARED, PEAK,
+ LAST_SUM, LAST_ANGLE, LAST_CHANGE, JITTER, REPEATS) = range(14)  # fmt: skip
 # The clock: frames since any bus moved, frames since the transient began (0 when calm).
 CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES = range(3)
 # The tuning. Gains are per frame, and times are in frames.
@@ -45,6 +45,7 @@ _FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured again
 _RANGE_OVER_FLOOR = 50.0  # ten times the usual voltage is no voltage
 _NO_VOLTAGE = 1e12  # in any unit: devices write such numbers for missing data
 _STIRRED = 0.25  # half the threshold, squared
+_FASTEST_RISE = 1.1  # of the squared threshold, from one frame to the next
 _MOST_NOISE = 0.02**2  # so that a fault in the first frames, or endless flicker, cannot deafen a site
 
 
@@ -176,7 +177,7 @@ def _stirred(squared: Floats, bus: Floats) -> bool:
 
 @kernel
 def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: Ints) -> bool:
-    """A jump is a move if other buses felt it or it lasts a second frame. Otherwise it was a spike."""
+    """A jump is a move if other buses felt it or it spans a second frame. Otherwise it was a spike."""
     stirred = 0
     for i in range(len(squared)):
         stirred += int(squared[i] > _STIRRED * bus[THRESHOLD, i])
@@ -184,7 +185,8 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
     for i in range(len(squared)):
         suspect, bus[WAS_SUSPECT, i] = bus[WAS_SUSPECT, i], 0
         if squared[i] > (_STIRRED if suspect else 1.0) * bus[THRESHOLD, i]:
-            if suspect or stirred > tuning[LONE_BUSES] or bus[SINCE_MOVE, i] <= tuning[WARM]:
+            stirring = bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
+            if suspect or stirring or stirred > tuning[LONE_BUSES]:
                 bus[SINCE_MOVE, i], moved = 0, True
             else:
                 bus[WAS_SUSPECT, i], used[i] = 1, 0
@@ -224,7 +226,9 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
         sample = min(squared[i], bus[THRESHOLD, i], f32(_MOST_NOISE))
         share = f32(1) / max(frames, f32(1))
         noise += seen * max(gain, share) * (sample - noise)
-        threshold = max(bus[LEAST_THRESHOLD, i], factor * noise * (f32(1) + youth * share))
+        least = bus[LEAST_THRESHOLD, i] * (f32(1) + f32(4) * youth * share * share)
+        # A young estimate could otherwise climb as fast as the leading edge of a fault.
+        threshold = max(least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i]))
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
         bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
 
@@ -274,5 +278,6 @@ def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats) -> No
         seen = f32(used[i] > 0)
         value = np.sqrt(squared[i]) * seen
         deviation[i] = value / seen  # 0/0, so NaN, for a bus without data
+        bus[LAST_SQUARED, i] = value * value
         bus[PEAK, i] = max(bus[PEAK, i], value)
         bus[SINCE_MOVE, i] += f32(1)

@@ -1,0 +1,48 @@
+"""A recording, as every reader presents it: named columns, a time grid, and rows in chunks."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from phasorwatch.stream.alignment.feed import Samples
+from phasorwatch.stream.alignment.timing import Timing
+
+log = logging.getLogger("phasorwatch")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    position: int
+    """In the rows' values. A column that serves several buses is listed once for each."""
+    bus: str = ""
+    quantity: str = ""
+    """One of conversion.READABLE, or empty if the column is ignored."""
+    unit: str = ""
+    ignored: str = ""
+    """Why."""
+    named_by_file: bool = False
+
+
+class Notes:
+    """What a reader had to skip or assume. Each is logged once, and stays for the summary."""
+
+    def __init__(self) -> None:
+        self.lines: dict[tuple[str, str], str] = {}
+
+    def add(self, source: str, topic: str, text: str) -> None:
+        if (source, topic) not in self.lines:
+            self.lines[source, topic] = f"{source}: {text}"
+            log.warning("%s: %s", source, text)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    name: str
+    format: str
+    columns: list[Column]
+    timing: Timing
+    head: Samples
+    """Its first rows, from which units are judged."""
+    read: Callable[[], Iterator[Samples]] = field(repr=False)
+    nominal_hz: float | None = None

@@ -1,0 +1,1 @@
+"""Puts samples from any number of sources on one time grid, as blocks."""

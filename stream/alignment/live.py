@@ -1,0 +1,135 @@
+"""Aligns live feeds on measurement time, waiting a bounded time for the slow ones.
+
+The stream's time is the one that most PMUs agree on. A feed far from it is set aside, so one wrong
+clock can neither make the others late nor hold them up. `now` is any steady clock, in seconds.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phasorwatch.stream.alignment.aligner import Aligner
+from phasorwatch.stream.alignment.feed import Feed, Samples
+from phasorwatch.stream.block import NS_PER_S, Block, Run
+
+_MOST_SKEW_NS = 10 * NS_PER_S
+_HEARD_S = 3.0  # a feed that has been silent for longer has no say in what the time is
+_START_S = 2.0  # for the other sources to connect, so that the stream starts with all its buses
+_MOVE_S = 2.0  # a new time must hold this long before the stream follows it
+_MOST_FRAMES = 30
+
+
+@dataclass
+class _Heard:
+    feed: Feed
+    latest_ns: int
+    at: float
+    accepted_ns: int | None = None
+    aside: bool = False
+
+
+class LiveAligner:
+    def __init__(self, sources: int, run: Run, wait_s: float, tell: Callable[[str], None]) -> None:
+        self._sources, self._run, self._wait_s, self._tell = sources, run, wait_s, tell
+        self._heard: dict[str, _Heard] = {}
+        self._held: list[tuple[Feed, Samples, float]] = []
+        self._aligner: Aligner | None = None
+        self._newest_ns, self._newest_at = 0, 0.0
+        self._disputed_since: float | None = None
+        self._changed = False
+
+    @property
+    def late_rows(self) -> int:
+        return self._aligner.late.total() if self._aligner else 0
+
+    def add(self, feed: Feed, samples: Samples, now: float) -> None:
+        """A feed with the name of an earlier one replaces it, as after a change of configuration."""
+        known = self._heard.get(feed.name)
+        self._changed |= known is None or known.feed is not feed
+        self._heard[feed.name] = replace(known or _Heard(feed, 0, now), feed=feed, latest_ns=int(samples.times_ns[-1]), at=now)
+        self._held.append((feed, samples, now))
+
+    def blocks(self, now: float, wall_ns: int, ending: bool = False) -> Iterator[Block]:
+        """Whatever is complete by now. wall_ns only breaks a tie between two clocks."""
+        if self._aligner is None:
+            gathering = len(self._heard) < self._sources and self._held and now - self._held[0][2] < _START_S
+            if not self._held or (gathering and not ending):
+                return
+        yield from self._follow_majority(now, wall_ns)
+        if self._changed or self._aligner is None:
+            yield from self._rebuild()
+        assert self._aligner is not None
+        held, self._held = self._held, []
+        for feed, samples, at in held:
+            if feed is self._heard[feed.name].feed:
+                self._admit(self._aligner, self._heard[feed.name], samples, at)
+        expected = [heard.accepted_ns for heard in self._heard.values() if not heard.aside and now - heard.at < _HEARD_S]
+        waited_ns = self._newest_ns + round((now - self._newest_at - self._wait_s) * NS_PER_S)
+        complete_ns = min((latest or 0 for latest in expected), default=0)
+        yield from self._aligner.blocks(_MOST_FRAMES, None if ending else max(complete_ns, waited_ns), partial=True)
+
+    def _admit(self, aligner: Aligner, heard: _Heard, samples: Samples, at: float) -> None:
+        # Behind is judged from the newest data, and ahead from where it would be by now after an outage.
+        elapsed_ns = max(0, round((at - self._newest_at) * NS_PER_S))
+        own_span_ns = round(len(samples) / heard.feed.timing.rate_fps * NS_PER_S)
+        ahead_ns = samples.times_ns - self._newest_ns
+        near = (ahead_ns > -_MOST_SKEW_NS) & (ahead_ns < _MOST_SKEW_NS + elapsed_ns + own_span_ns)
+        if heard.aside == near.any():
+            heard.aside = not heard.aside
+            off = f"is set aside: its clock is {ahead_ns[-1] / NS_PER_S:+,.0f} s from the stream's"
+            self._tell(f"{heard.feed.name} {off if heard.aside else 'is in time again'}")
+        if near.any():
+            samples = samples[np.flatnonzero(near)]
+            aligner.add(heard.feed, samples)
+            heard.accepted_ns = int(samples.times_ns.max())
+            self._note_newest(at)
+
+    def _note_newest(self, at: float) -> None:
+        """The lower median, so that one clock that is a few seconds fast does not start the others' wait."""
+        times = sorted(
+            heard.accepted_ns for heard in self._heard.values()
+            if heard.accepted_ns is not None and not heard.aside and at - heard.at < self._wait_s
+        )  # fmt: skip
+        if times and (newest_ns := times[(len(times) - 1) // 2]) > self._newest_ns:
+            self._newest_ns, self._newest_at = newest_ns, at
+
+    def _follow_majority(self, now: float, wall_ns: int) -> Iterator[Block]:
+        voters = [heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None]
+        if self._aligner is not None and not any(heard.aside for heard in voters):
+            self._disputed_since = None
+            return
+
+        def support(candidate: _Heard) -> tuple[int, int]:
+            agreeing = sum(abs(heard.latest_ns - candidate.latest_ns) < _MOST_SKEW_NS for heard in voters)
+            return agreeing, -(abs(candidate.latest_ns - wall_ns) // _MOST_SKEW_NS)
+
+        winner = max(voters, key=support)
+        if self._aligner is not None:
+            if not winner.aside:
+                self._disputed_since = None
+                return
+            self._disputed_since = now if self._disputed_since is None else self._disputed_since
+            # A lone clock does not take over from a majority that is merely silent.
+            outnumbered = 2 * support(winner)[0] <= len(self._heard) and support(winner)[1] < 0
+            if now - self._disputed_since < _MOVE_S or outnumbered:
+                return
+            yield from self._aligner.blocks(_MOST_FRAMES)
+            self._tell(f"the stream's time jumps by {(winner.latest_ns - self._newest_ns) / NS_PER_S:+,.0f} s")
+            self._run = replace(self._run, id=f"{self._run.id.partition('@')[0]}@{winner.latest_ns}")
+        self._aligner, self._disputed_since = None, None
+        own = [samples for feed, samples, _ in self._held if feed.name == winner.feed.name]
+        first_ns = int(own[0].times_ns[0]) if own else winner.latest_ns
+        self._newest_ns, self._newest_at = max(first_ns, winner.latest_ns - _MOST_SKEW_NS // 2), now
+        for heard in self._heard.values():
+            heard.accepted_ns = None
+
+    def _rebuild(self) -> Iterator[Block]:
+        old = self._aligner
+        if old is not None:
+            yield from old.blocks(_MOST_FRAMES)
+        self._aligner = Aligner([self._heard[name].feed for name in sorted(self._heard)], self._run)
+        if old is not None and old.next_frame is not None:
+            self._aligner.next_frame = self._aligner.layout.frame_at(old.layout.time_ns(old.next_frame))
+            self._aligner.late = old.late
+        self._changed = False
