@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from phasorwatch.stream.block import NS_PER_S, Block, Run
 from phasorwatch.stream.errors import InputError
 
 _DISORDER_NS = 5 * NS_PER_S  # rows may be this far out of order between two chunks of a file
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS, _MOST_FRAMES = 1_000_000, 4096
 _MOST_CONFLICTS = 3  # consecutive files may share a boundary row
 _FAR_NS = 300 * NS_PER_S
 _YEAR_1990_NS = 631_152_000 * NS_PER_S
@@ -49,9 +50,10 @@ class Member:
 
 
 class Archive:
+    is_live = False
+
     def __init__(self, sources: Sequence[str | Path], stated: ChannelMap, stream: str = "grid") -> None:
         self._stated, self.notes = stated, Notes()
-        self.recordings: list[Recording] = []
         self.members: list[Member] = []
         files, refusals = expand(sources), []
         for path, named in files.items():
@@ -60,28 +62,50 @@ class Archive:
             except InputError as error:
                 if named:
                     raise
-                refusals.append((str(path), str(error)))
+                refusals.append((str(path), error))
         if not self.members:
-            raise InputError(refusals[-1][1] if refusals else "no files were given")
+            raise refusals[-1][1] if refusals else InputError("no files were given")
         for name, refusal in refusals:
-            self.notes.add(name, "skipped", f"skipped: {refusal.removeprefix(name + ': ')}")
+            self.notes.add(name, "skipped", f"skipped: {str(refusal).removeprefix(name + ': ')}")
         self._join_parts()
         self._set_aside_wrong_clocks()
         identity = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         self.run = Run(stream, hashlib.sha256(repr((identity, stated)).encode()).hexdigest()[:16])
         self.layout = self._aligner().layout
+        self._rows, self._rows_read = sum(member.recording.rows for member in self.members), 0
 
-    def blocks(self, block_seconds: float | None = None) -> Iterator[Block]:
+    @property
+    def progress(self) -> float:
+        """Roughly, from 0 to 1."""
+        return min(1.0, self._rows_read / max(1, self._rows))
+
+    @property
+    def understood(self) -> list[tuple[Recording, Conversion]]:
+        return [(member.recording, member.conversion) for member in self.members]
+
+    def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
         """The last is marked final. Without a length, blocks are of a size that is quick to process."""
-        layout = self.layout
-        frames = layout.frames_in(block_seconds) if block_seconds else max(1, _BLOCK_CELLS // layout.measured.size)
-        previous = None
+        layout, previous, end = self.layout, None, math.inf
+        most_frames = max(1, _BLOCK_CELLS // layout.measured.size)
+        frames = (
+            min(layout.frames_in(block_seconds), 256 * most_frames)
+            if block_seconds
+            else min(most_frames, _MOST_FRAMES)
+        )
         for block in self._merge(frames):
+            if previous is None and duration_s:
+                end = block.first_frame + layout.frames_in(duration_s)
+            if block.first_frame >= end:
+                break
             if previous is not None:
                 yield previous
-            previous = block
+            previous = block.slice(0, int(min(len(block), end - block.first_frame)))
         if previous is not None:
             yield replace(previous, final=True)
+
+    def ticking_blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
+        """The same as a live source's, though a file never keeps its reader waiting."""
+        return self.blocks(duration_s=duration_s)
 
     def _aligner(self) -> Aligner:
         return Aligner([member.conversion.feed for member in self.members], self.run)
@@ -93,7 +117,6 @@ class Archive:
                 self.members.append(self._member(recording))
             except InputError as error:
                 refusals.append(error)
-        self.recordings += recordings
         if len(refusals) == len(recordings):
             raise refusals[0]
 
@@ -103,14 +126,20 @@ class Archive:
     def _merge(self, frames: int) -> Iterator[Block]:
         """Always reads on in the member that is furthest behind, so only a chunk of each is in memory."""
         aligner = self._aligner()
-        behind = [(member.start_ns - _DISORDER_NS, index, member.samples()) for index, member in enumerate(self.members)]
+        behind = [
+            (member.start_ns - _DISORDER_NS, index, member.samples())
+            for index, member in enumerate(self.members)
+        ]
         heapq.heapify(behind)
         while behind:
             reached_ns, index, chunks = heapq.heappop(behind)
             feed = self.members[index].conversion.feed
             if (samples := next(chunks, None)) is not None:
                 aligner.add(feed, samples)
-                heapq.heappush(behind, (max(reached_ns, int(samples.times_ns[-1]) - _DISORDER_NS), index, chunks))
+                self._rows_read += len(samples)
+                heapq.heappush(
+                    behind, (max(reached_ns, int(samples.times_ns[-1]) - _DISORDER_NS), index, chunks)
+                )
             if aligner.late[feed]:
                 raise InputError(
                     f"{feed.name}: its time goes back by more than {_DISORDER_NS // NS_PER_S} s; sort it by time, "
@@ -120,7 +149,9 @@ class Archive:
                 self._check_conflicts(aligner)
                 yield block
         for feed, rows in (+aligner.repeated).items():
-            self.notes.add(feed.name, "repeated", f"{rows:,} of its rows repeat a time stamp; the first of each was used")
+            self.notes.add(
+                feed.name, "repeated", f"{rows:,} of its rows repeat a time stamp; the first of each was used"
+            )
 
     def _check_conflicts(self, aligner: Aligner) -> None:
         for feed, rows in aligner.conflicting.items():
@@ -145,7 +176,9 @@ class Archive:
             ):
                 for index, part in zip(indices, parts, strict=True):
                     bus = common.strip(" _-.") or "PMU"
-                    columns = [replace(each, bus=bus) if each.quantity else each for each in part.recording.columns]
+                    columns = [
+                        replace(each, bus=bus) if each.quantity else each for each in part.recording.columns
+                    ]
                     self.members[index] = self._member(replace(part.recording, columns=columns))
 
     def _set_aside_wrong_clocks(self) -> None:
@@ -157,13 +190,24 @@ class Archive:
         usual_ns = sorted(starts.values())[len(starts) // 2]
         usual = [buses for buses, start_ns in starts.items() if abs(start_ns - usual_ns) < _FAR_NS]
         for buses, members in devices.items():
-            if buses in usual or any(buses & other for other in usual) or not members[0].recording.timing.dated:
+            if (
+                buses in usual
+                or any(buses & other for other in usual)
+                or not members[0].recording.timing.dated
+            ):
                 continue
             wrong = starts[buses] < _YEAR_1990_NS < usual_ns
             if not wrong and 2 * len(usual) > len(devices):
-                last = {each: max(devices[each], key=lambda member: member.start_ns) for each in (buses, *usual)}
-                wrong = all(starts[buses] > last[other].end_ns or last[buses].end_ns < starts[other] for other in usual)
+                last = {
+                    each: max(devices[each], key=lambda member: member.start_ns) for each in (buses, *usual)
+                }
+                wrong = all(
+                    starts[buses] > last[other].end_ns or last[buses].end_ns < starts[other]
+                    for other in usual
+                )
             for member in members if wrong else []:
                 off = f"{(starts[buses] - usual_ns) / NS_PER_S:+,.0f} s"
-                self.notes.add(member.recording.name, "clock", f"set aside: its clock is {off} from the other PMUs'")
+                self.notes.add(
+                    member.recording.name, "clock", f"set aside: its clock is {off} from the other PMUs'"
+                )
                 self.members.remove(member)

@@ -45,4 +45,6 @@ class Recording:
     head: Samples
     """Its first rows, from which units are judged."""
     read: Callable[[], Iterator[Samples]] = field(repr=False)
+    rows: int
+    """Roughly, for showing progress."""
     nominal_hz: float | None = None

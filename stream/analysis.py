@@ -4,6 +4,8 @@ Frames are cut at whole seconds and at window ends, both fixed in event time, an
 done frame by frame is done at those cuts. That is why block size cannot change a result.
 """
 
+import logging
+
 import numpy as np
 
 from phasorwatch.stream.areas.observation import Observer
@@ -21,6 +23,7 @@ from phasorwatch.stream.voltage import kernel
 from phasorwatch.stream.voltage.detector import Detector
 from phasorwatch.stream.voltage.tracker import VoltageTracker
 
+ANALYSES = ("voltage", "quality", "areas")
 LEAST_BUSES_TO_CLUSTER = 3
 RECENT_S = 30  # extremes are kept for one to two of these: longer than any sensible scrape interval
 _GAP_EDGE_S = 8  # a gap this old has emptied all short-lived state
@@ -35,20 +38,32 @@ class Analysis:
         self.frames = 0
         """Those in which some bus had data."""
         self.detector = Detector(layout, self._phasors, settings)
-        self.quality = QualityTracker(timeline, self.detector.frames(kernel.FROZEN_AFTER))
-        self.voltage = VoltageTracker(timeline, self._phasors, settings, self.detector, self.quality.excuse)
-        self.observer = Observer(self._phasors, self._window)
-        clusters = self.observer.eligible_buses >= LEAST_BUSES_TO_CLUSTER
-        self.areas = AreaTracker(len(layout.buses), settings) if clusters else None
+        self.quality, self.voltage = self._new_quality(), self._new_voltage()
+        self.observer, self.areas = self._new_areas()
         self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
+        self.failures: dict[str, int] = {}
 
     @property
     def timeline(self) -> Timeline:
         return self._timeline
 
     @property
+    def next_ns(self) -> int:
+        return self._timeline.layout.time_ns(self.next_frame)
+
+    @property
     def phasors(self) -> Phasors:
         return self._phasors
+
+    def inherit(self, earlier: "Analysis") -> None:
+        """Buses have joined or left. Those that stay need not warm up again."""
+        index = earlier.timeline.layout.bus_index
+        pairs = [(own, index[bus]) for own, bus in enumerate(self._timeline.layout.buses) if bus in index]
+        own, theirs = np.array(pairs, np.int64).reshape(-1, 2).T
+        self.detector.inherit(earlier.detector, own, theirs)
+        self.quality.totals[:, own] = earlier.quality.totals[:, theirs]
+        if self.areas and earlier.areas:
+            self.areas.inherit(earlier.areas, own, theirs)
 
     def take(self, block: Block, deviation: Floats) -> list[Event]:
         """The block starts at or after next_frame. Fills in deviation (frames × buses)."""
@@ -64,7 +79,9 @@ class Analysis:
         return events
 
     def finish(self) -> list[Event]:
-        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
+        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(
+            self.next_frame, ending=True
+        )
 
     def open_events(self) -> list[Event]:
         return self.voltage.open_events() + self.quality.open_events()
@@ -72,26 +89,73 @@ class Analysis:
     def area_report(self) -> AreaReport | None:
         return self.areas and AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature)
 
+    def _new_quality(self) -> QualityTracker:
+        return QualityTracker(self._timeline, self.detector.frames(kernel.FROZEN_AFTER))
+
+    def _new_voltage(self) -> VoltageTracker:
+        return VoltageTracker(
+            self._timeline,
+            self._phasors,
+            self._settings,
+            self.detector,
+            lambda buses: self.quality.excuse(buses),
+        )
+
+    def _new_areas(self) -> tuple[Observer, AreaTracker | None]:
+        observer = Observer(self._phasors, self._window)
+        enough = observer.eligible_buses >= LEAST_BUSES_TO_CLUSTER
+        return observer, AreaTracker(len(self._timeline.layout.buses), self._settings) if enough else None
+
     def _follow(self, frames: Frames) -> list[Event]:
+        """One analysis that fails starts afresh, and the others go on."""
         now = self.next_frame = frames.end
-        self.quality.observe(frames.first, frames.status)
-        if self.detector.transient_frames:
-            self.observer.disturbed = True
-        elif self.areas:
-            self.observer.add(frames.values, frames.status)
-        events = self.voltage.follow(frames)
+        disturbed, events = self.detector.transient_frames > 0, []
+        for name, step in zip(
+            ANALYSES, (self._step_voltage, self._step_quality, self._step_areas), strict=True
+        ):
+            try:
+                events += step(frames, disturbed)
+            except Exception:
+                self._restart(name)
         if now % self._second == 0:
-            events += self.voltage.review(now)
-            events += self.quality.review(now, undecided=self.voltage.current is not None)
             self.detector.review_floor(self.voltage.undisturbed)
             if now % (RECENT_S * self._second) == 0:
                 self.recent_peak[0], self.recent_peak[1] = self.recent_peak[1], 0
             np.maximum(self.recent_peak[1], self.detector.take_peak(), out=self.recent_peak[1])
-        if now % self._window == 0 and self.areas:
-            observation = self.observer.close_window()
-            if observation is not None and (before := self.areas.learn(observation)) is not None:
-                events.append(self._regrouping(before, self.areas))
         return events
+
+    def _step_voltage(self, frames: Frames, disturbed: bool) -> list[Event]:
+        events = self.voltage.follow(frames)
+        return events + self.voltage.review(frames.end) if frames.end % self._second == 0 else events
+
+    def _step_quality(self, frames: Frames, disturbed: bool) -> list[Event]:
+        self.quality.observe(frames.first, frames.status)
+        if frames.end % self._second:
+            return []
+        return self.quality.review(frames.end, undecided=self.voltage.current is not None)
+
+    def _step_areas(self, frames: Frames, disturbed: bool) -> list[Event]:
+        if self.areas is None:
+            return []
+        if disturbed:
+            self.observer.disturbed = True
+        else:
+            self.observer.add(frames.values, frames.status)
+        observation = None if frames.end % self._window else self.observer.close_window()
+        before = None if observation is None else self.areas.learn(observation)
+        return [] if before is None else [self._regrouping(before, self.areas)]
+
+    def _restart(self, name: str) -> None:
+        self.failures[name] = self.failures.get(name, 0) + 1
+        if self.failures[name].bit_count() == 1:  # the 1st, 2nd, 4th, … time, so that the log is not flooded
+            logging.getLogger("phasorwatch").exception("the %s analysis failed, and starts afresh", name)
+        if name == "voltage":
+            self.detector.clock[kernel.TRANSIENT_FRAMES] = 0
+            self.voltage = self._new_voltage()
+        elif name == "quality":
+            self.quality = self._new_quality()
+        else:
+            self.observer, self.areas = self._new_areas()
 
     def _bridge(self, resume_at: int) -> list[Event]:
         """A gap counts as empty frames. Only its two ends are stepped through, so a gap of years is cheap."""
@@ -106,7 +170,9 @@ class Analysis:
                 self.next_frame += skipped
                 self.recent_peak[:] = 0
             frames = min(self._second, resume_at - self.next_frame)
-            events += self.take(Block(layout, self.next_frame, empty.values[:frames], empty.flags[:frames]), scratch)
+            events += self.take(
+                Block(layout, self.next_frame, empty.values[:frames], empty.flags[:frames]), scratch
+            )
         return events
 
     def _regrouping(self, before: Ints, areas: AreaTracker) -> Event:
@@ -123,4 +189,8 @@ class Analysis:
 
 def _frames_with_data(values: Floats) -> int:
     doubtful = np.isnan(values[:, 0, 0])
-    return len(values) - int(np.isnan(values[doubtful]).all(axis=(1, 2)).sum()) if doubtful.any() else len(values)
+    return (
+        len(values) - int(np.isnan(values[doubtful]).all(axis=(1, 2)).sum())
+        if doubtful.any()
+        else len(values)
+    )

@@ -15,11 +15,25 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use and cache. Sums may be reordered, so that loops vectorise; NaN keeps its meaning."""
+    """Compile on first use, and cache where any folder can be written to."""
+    try:
+        return _compiled(function, cache=True)
+    except RuntimeError:
+        return _compiled(function)
+
+
+def step(function: _Function) -> _Function:
+    """A part of a kernel. It cannot be called from Python, which makes it quicker to compile."""
+    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
     from numba import njit
 
-    compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})(function)
-    return cast(_Function, compiled)
+    # Sums may be reordered, so that loops vectorise; NaN keeps its meaning.
+    return cast(
+        _Function, njit(nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"}, **options)(function)
+    )
 
 
 def wrap_deg(angle_deg: Floats) -> Floats:

@@ -110,7 +110,10 @@ class Layout:
         return NS_PER_S / Fraction(self.rate_fps).limit_denominator(1_000_000)
 
     def time_ns(self, frame: int) -> int:
-        return self.origin_ns + round(frame * self.period_ns)
+        period = self.period_ns
+        return self.origin_ns + (2 * frame * period.numerator + period.denominator) // (
+            2 * period.denominator
+        )
 
     def times_ns(self, first_frame: int, frames: int) -> Ints:
         steps = np.rint(np.arange(frames) * float(self.period_ns)).astype(np.int64)
@@ -118,7 +121,10 @@ class Layout:
 
     def frame_at(self, time_ns: int) -> int:
         """The nearest frame: stamps are rounded, so flooring them would misnumber frames."""
-        return round((time_ns - self.origin_ns) / self.period_ns)
+        period = self.period_ns
+        return (2 * (time_ns - self.origin_ns) * period.denominator + period.numerator) // (
+            2 * period.numerator
+        )
 
     def timestamp(self, frame: int) -> str | None:
         """ISO 8601 in UTC to the millisecond, or None for a source without dates."""

@@ -35,7 +35,9 @@ def encode(block: Block, max_bytes: int = MAX_MESSAGE_BYTES) -> Iterator[bytes]:
     frame_bytes = 4 * int(layout.measured.sum()) + len(layout.buses)
     frames = (max_bytes - _PREFIX.size - _HEADER.size - len(description)) // frame_bytes
     if frames < 1:
-        raise InputError(f"one frame of {len(layout.buses):,} buses is over {max_bytes:,} bytes: split the stream")
+        raise InputError(
+            f"one frame of {len(layout.buses):,} buses is over {max_bytes:,} bytes: split the stream"
+        )
     for piece in block.split(frames):
         values = piece.values if layout.measured.all() else piece.values[:, layout.measured]
         parts = [_HEADER.pack(piece.first_frame, len(piece), len(description)), description]
@@ -77,7 +79,9 @@ def decode(message: bytes) -> Block:
         flags = np.frombuffer(message, np.uint8, flag_cells, start + 4 * cells)
     else:
         flags = np.zeros(flag_cells, np.uint8)
-    return Block(layout, first_frame, values, flags.reshape(frames, len(layout.buses)), run, bool(options & _FINAL))
+    return Block(
+        layout, first_frame, values, flags.reshape(frames, len(layout.buses)), run, bool(options & _FINAL)
+    )
 
 
 @lru_cache(maxsize=64)
@@ -101,7 +105,15 @@ def _read_description(packed: bytes) -> tuple[Layout, Run]:
             tuple(map(_text, fields["line_to_line"])),
         )
         return layout, Run(_text(run["stream"]), _text(run["id"]), bool(run["live"]))
-    except (zlib.error, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        zlib.error,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise CorruptDataError(f"the block's layout is unreadable: {error}") from error
 
 

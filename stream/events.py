@@ -24,6 +24,9 @@ class Event:
     id: str
     kind: str
     stream: str
+    run: str
+    onset_ns: int
+    """These two place the event in the store, and are not part of its JSON."""
     start: str | None
     offset_s: float
     duration_s: float | None
@@ -41,7 +44,9 @@ class Event:
     """The keys that only this kind of event has. They stand beside the others in JSON."""
 
     def to_dict(self) -> dict[str, Any]:
-        common = {name: value for name, value in vars(self).items() if name != "details"}
+        common = {
+            name: value for name, value in vars(self).items() if name not in ("run", "onset_ns", "details")
+        }
         return {**common, "buses": list(self.buses), **self.details}
 
 
@@ -62,6 +67,8 @@ class Timeline:
             id=digest.hexdigest()[:16],
             kind=kind.value,
             stream=self.run.stream,
+            run=self.run.id,
+            onset_ns=onset_ns,
             start=self.layout.timestamp(onset),
             offset_s=round((onset_ns - self.first_ns) / 1e9, 6),
             duration_s=None if end is None else round((end - onset) / self.layout.rate_fps, 6),

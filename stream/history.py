@@ -30,6 +30,8 @@ class History:
         self.pieces.append(piece)
         while self.pieces[0].end <= keep_from:
             del self.pieces[0]
+        if (spare := keep_from - (oldest := self.pieces[0]).first) > 0:
+            self.pieces[0] = Frames(keep_from, oldest.values[spare:], oldest.status[spare:])
 
     def since(self, first: int, planes: Ints, buses: Ints) -> Frames:
         """A copy of some planes and buses, from that frame on."""

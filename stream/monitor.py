@@ -47,28 +47,45 @@ class Monitor:
         """Those that have begun and not ended. Each keeps its id when it is complete."""
         return self.analysis.open_events() if self.analysis and not self.finished else []
 
+    @property
+    def has_open_events(self) -> bool:
+        analysis = self.analysis
+        return analysis is not None and (not analysis.voltage.undisturbed or bool(analysis.quality.outages))
+
     def process(self, block: Block) -> list[Event]:
         """Take the next block, and return the events that it completes."""
         events: list[Event] = []
-        analysis = self.analysis
-        same_run = analysis is not None and analysis.timeline.run == block.run
-        if analysis and same_run:
-            done = block.layout.frame_at(analysis.timeline.layout.time_ns(analysis.next_frame)) - block.first_frame
-            if done > 0:
-                self.late_frames += min(done, len(block))
-                if done >= len(block):
-                    return self.finish() if block.final and done == len(block) else []
-                block = block.slice(done, len(block))
-        layout = block.layout
-        if not (analysis and same_run and (analysis.timeline.layout is layout or analysis.timeline.layout == layout)):
+        analysis, layout = self.analysis, block.layout
+        done = self.frames_done(block)
+        if done and not (self.finished and not block.run.live):
+            self.late_frames += done
+            block = block.slice(done, len(block))
+        elif done or (
+            analysis and analysis.timeline.run != block.run
+        ):  # a replay starts again, or another begins
+            events, analysis = self.finish(), None
+        if not len(block):
+            return events + self.finish() if block.final and analysis else events
+        if analysis is None or not (analysis.timeline.layout is layout or analysis.timeline.layout == layout):
             events += self.finish()
-            first_ns = analysis.timeline.first_ns if analysis and same_run else layout.time_ns(block.first_frame)
-            self.earlier_frames = self.frames
-            analysis = self.analysis = Analysis(Timeline(layout, block.run, first_ns), self._settings, block.first_frame)
+            first_ns = analysis.timeline.first_ns if analysis else layout.time_ns(block.first_frame)
+            fresh = self.begin(Timeline(layout, block.run, first_ns), block.first_frame)
+            if analysis:
+                fresh.inherit(analysis)
+            self.earlier_frames, self.analysis, analysis = self.frames, fresh, fresh
         self.finished = False
         self._deviation = np.empty(block.flags.shape, np.float32)
         events += self._record(analysis.take(block, self._deviation))
         return events + self.finish() if block.final else events
+
+    def begin(self, timeline: Timeline, first_frame: int) -> Analysis:
+        return Analysis(timeline, self._settings, first_frame)
+
+    def frames_done(self, block: Block) -> int:
+        """How many of the block's first frames this run has already had."""
+        if self.analysis is None or self.analysis.timeline.run != block.run:
+            return 0
+        return min(len(block), max(0, block.layout.frame_at(self.analysis.next_ns) - block.first_frame))
 
     def finish(self) -> list[Event]:
         """The data ends here: complete what is open. A block marked final does this by itself."""
@@ -82,7 +99,9 @@ class Monitor:
         if self.analysis is None:
             return {"frames": 0, "buses": 0, "rate_fps": None, "events": [], "clustering": None, "notes": []}
         layout, report = self.analysis.timeline.layout, self.analysis.area_report()
-        events = sorted([*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id))
+        events = sorted(
+            [*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id)
+        )
         return {
             "frames": self.frames,
             "buses": len(layout.buses),
@@ -103,15 +122,23 @@ class Monitor:
 def _limits(analysis: Analysis) -> list[str]:
     """What could not be done with this stream, and why."""
     phasors, areas, notes = analysis.phasors, analysis.areas, []
+    notes += [
+        f"the {name} analysis failed {count} times, and was started afresh"
+        for name, count in analysis.failures.items()
+    ]
     if without := int((~phasors.has_magnitude).sum()):
         notes.append(f"no voltage magnitude at {without} of the buses: they cannot show sags")
     if areas is None:
         notes.append(f"no areas: clustering needs {LEAST_BUSES_TO_CLUSTER} buses with angles or magnitudes")
     elif areas.k == 0:
-        notes.append(f"no areas: clustering needs {FIRST_FIT + 1} undisturbed windows in which the voltages vary")
+        notes.append(
+            f"no areas: clustering needs {FIRST_FIT + 1} undisturbed windows in which the voltages vary"
+        )
     else:
         if analysis.observer.feature == "magnitude":
             notes.append("the areas come from magnitudes, since too few buses have angles")
         if unlabelled := int((areas.labels < 0).sum()):
-            notes.append(f"no area for {unlabelled} of the buses: they have no usable {analysis.observer.feature}")
+            notes.append(
+                f"no area for {unlabelled} of the buses: they have no usable {analysis.observer.feature}"
+            )
     return notes

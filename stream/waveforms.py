@@ -23,11 +23,16 @@ def estimate(times_s: Floats, waves: Floats, nominal_hz: float) -> tuple[Floats,
     # Straight lines between samples shrink a sinusoid by a known factor, which depends on their spacing.
     spacing_s = np.diff(times_s)[np.clip(times_s.searchsorted(grid_s, side="right") - 1, 0, len(times_s) - 2)]
     cycles = spacing_s * nominal_hz
-    gain = np.where(cycles <= 1.01 / LEAST_SAMPLES_PER_CYCLE, 1 / np.sinc(np.minimum(cycles, 0.5)) ** 2, np.nan)
+    gain = np.where(
+        cycles <= 1.01 / LEAST_SAMPLES_PER_CYCLE, 1 / np.sinc(np.minimum(cycles, 0.5)) ** 2, np.nan
+    )
     carrier = np.sqrt(2) * gain * np.exp(-2j * np.pi * nominal_hz * grid_s)
     window = np.bartlett(2 * reach + 1) / reach
     phasors = [
-        np.lib.stride_tricks.sliding_window_view(np.interp(grid_s, times_s, wave) * carrier, len(window))[::hop] @ window
+        np.lib.stride_tricks.sliding_window_view(np.interp(grid_s, times_s, wave) * carrier, len(window))[
+            ::hop
+        ]
+        @ window
         for wave in waves.T
     ]
     return grid_s[:-reach:hop], np.pad(np.column_stack(phasors), ((reach // hop, 0), (0, 0)), mode="edge")
@@ -41,7 +46,9 @@ def power_frequency(times_s: Floats, waves: Floats) -> tuple[float, Bools]:
         tenth = ((times_s - times_s[0]) / 0.1).astype(np.int64)
         starts = np.flatnonzero(np.diff(tenth, prepend=-1))
         turned = np.nan_to_num(waves) * np.exp(-2j * np.pi * nominal_hz * times_s)[:, None]
-        at_nominal = (2 * np.abs(np.add.reduceat(turned, starts)) ** 2 / np.diff(starts, append=len(tenth))[:, None]).sum(axis=0)
+        at_nominal = (
+            2 * np.abs(np.add.reduceat(turned, starts)) ** 2 / np.diff(starts, append=len(tenth))[:, None]
+        ).sum(axis=0)
         shares.append((at_nominal, at_nominal / (np.nansum(waves**2, axis=0) + 1e-300)))
     best = int(np.argmax([power.sum() for power, _ in shares]))
     return _NOMINALS_HZ[best], np.asarray(shares[best][1] > 0.4)

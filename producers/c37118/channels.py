@@ -15,17 +15,26 @@ from phasorwatch.stream.alignment.feed import Samples
 from phasorwatch.stream.alignment.timing import Timing
 
 # SEL writes VALPM for phase A of its L winding; BPA ends a name with VA, or VP for positive sequence.
-_MAKERS = (re.compile(r"V(?P<phase>[ABC120])(?P<bus>[A-Z]?)PM"), re.compile(r"(?P<bus>.*[\d_])V(?P<phase>[ABCP])"))
+_MAKERS = (
+    re.compile(r"V(?P<phase>[ABC120])(?P<bus>[A-Z]?)PM"),
+    re.compile(r"(?P<bus>.*[\d_])V(?P<phase>[ABCP])"),
+)
 _SYMBOLS = {"+": "Vp", "1": "Vp", "0": "Vn", "2": "Vn"}
 
 
 def recording_of(
-    name: str, form: str, decoder: Decoder, head: Samples, stated: ChannelMap, read: Callable[[], Iterator[Samples]]
+    name: str,
+    form: str,
+    decoder: Decoder,
+    head: Samples,
+    stated: ChannelMap,
+    read: Callable[[], Iterator[Samples]],
+    rows: int,
 ) -> Recording:
     config = decoder.config
     timing = Timing.of(np.unique(head.times_ns), True, stated.rate_fps or config.rate_fps)
     columns = stated.apply(name, _columns(decoder, head))
-    return Recording(name, form, columns, timing, head, read, config.pmus[0].nominal_hz)
+    return Recording(name, form, columns, timing, head, read, rows, config.pmus[0].nominal_hz)
 
 
 def _columns(decoder: Decoder, head: Samples) -> list[Column]:
@@ -35,7 +44,9 @@ def _columns(decoder: Decoder, head: Samples) -> list[Column]:
     columns, first = [], 0
     for index, pmu in enumerate(pmus):
         number = pmu.idcode if ids[pmu.station, pmu.idcode] == 1 else f"#{index + 1}"
-        station = pmu.station if pmu.station and stations[pmu.station] == 1 else f"{pmu.station or 'PMU'} {number}"
+        station = (
+            pmu.station if pmu.station and stations[pmu.station] == 1 else f"{pmu.station or 'PMU'} {number}"
+        )
         positions = [first + offset + part for offset in range(len(pmu.phasors)) for part in (0, count)]
         names = [f"{_plain_name(phasor)} {part}" for phasor in pmu.phasors for part in ("mag", "ang")]
         found = identify(names, "", lambda at, positions=positions: head.values[:, positions[at]])  # type: ignore[misc]
@@ -43,12 +54,19 @@ def _columns(decoder: Decoder, head: Samples) -> list[Column]:
         buses = {}
         for column in found:
             phasor, is_angle = pmu.phasors[column.position // 2], column.position % 2
-            title, position = f"{station} {phasor.name} {'angle' if is_angle else 'magnitude'}", positions[column.position]
+            title, position = (
+                f"{station} {phasor.name} {'angle' if is_angle else 'magnitude'}",
+                positions[column.position],
+            )
             if column.quantity and phasor.is_voltage:
-                bus = buses[column.bus] = station if len(parts) == 1 or column.named_by_file else _at(station, column.bus)
+                bus = buses[column.bus] = (
+                    station if len(parts) == 1 or column.named_by_file else _at(station, column.bus)
+                )
                 columns.append(Column(title, position, bus, column.quantity, "rad" if is_angle else "V"))
             else:
-                columns.append(Column(title, position, ignored=column.ignored if phasor.is_voltage else "a current"))
+                columns.append(
+                    Column(title, position, ignored=column.ignored if phasor.is_voltage else "a current")
+                )
         for bus in dict.fromkeys(buses.values()) or [station]:
             columns.append(Column(f"{station} frequency", 2 * count + index, bus, "freq", "Hz"))
             columns.append(Column(f"{station} STAT", 2 * count + len(pmus) + index, bus, "stat"))

@@ -33,7 +33,9 @@ class Decoder:
         phasors = [phasor for pmu in config.pmus for phasor in pmu.phasors]
         self.phasors = len(phasors)
         self._first, self._stat_words = np.array(first_words, np.int64), np.array(stat_words)
-        self._is_float, self._is_polar = (np.array(formats, np.int64) & bit > 0 for bit in (FLOAT_PHASORS, POLAR))
+        self._is_float, self._is_polar = (
+            np.array(formats, np.int64) & bit > 0 for bit in (FLOAT_PHASORS, POLAR)
+        )
         self._scale = np.array([phasor.scale for phasor in phasors], np.float32)
         self._offset_rad = np.array([phasor.offset_rad for phasor in phasors], np.float32)
         self._frequency_words = np.array(frequency_words)
@@ -50,13 +52,19 @@ class Decoder:
         with np.errstate(all="ignore"):
             values[:, :count], values[:, count : 2 * count] = self._phasors(words)
             deviation = words[:, self._frequency_words]
-            from_integer = np.where(deviation == _ABSENT, np.nan, self._nominal_hz + deviation.astype(np.int16) / 1000)
-            values[:, 2 * count : -pmus] = np.where(self._float_frequency, _floats(words, self._frequency_words), from_integer)
+            from_integer = np.where(
+                deviation == _ABSENT, np.nan, self._nominal_hz + deviation.astype(np.int16) / 1000
+            )
+            values[:, 2 * count : -pmus] = np.where(
+                self._float_frequency, _floats(words, self._frequency_words), from_integer
+            )
 
         second, fraction = (words[:, at].astype(np.int64) << 16 | words[:, at + 1] for at in (3, 5))
         stat = words[:, self._stat_words]
         # A concentrator's own clock says nothing about its PMUs' angles.
-        poor_clock = (stat >> 6 & 7 >= _POOR_STAT_TIME) | ((fraction >> 24 & 15 >= _POOR_FRAME_TIME) & (pmus == 1))[:, None]
+        poor_clock = (stat >> 6 & 7 >= _POOR_STAT_TIME) | (
+            (fraction >> 24 & 15 >= _POOR_FRAME_TIME) & (pmus == 1)
+        )[:, None]
         values[:, -pmus:] = stat | poor_clock * _SYNC_LOST
         return Samples(second * NS_PER_S + (fraction & 0xFFFFFF) * NS_PER_S // self.config.time_base, values)
 
@@ -66,8 +74,15 @@ class Decoder:
     def _phasors(self, words: Ints) -> tuple[Floats, Floats]:
         one, other = np.empty((2, len(words), self.phasors), np.float32)
         floats, integers = np.flatnonzero(self._is_float), np.flatnonzero(~self._is_float)
-        one[:, floats], other[:, floats] = _floats(words, self._first[floats]), _floats(words, self._first[floats] + 2)
-        first, second, polar = words[:, self._first[integers]], words[:, self._first[integers] + 1], self._is_polar[integers]
+        one[:, floats], other[:, floats] = (
+            _floats(words, self._first[floats]),
+            _floats(words, self._first[floats] + 2),
+        )
+        first, second, polar = (
+            words[:, self._first[integers]],
+            words[:, self._first[integers] + 1],
+            self._is_polar[integers],
+        )
         absent = (second == _ABSENT) | ((first == _ABSENT) & ~polar)  # a polar magnitude is unsigned
         one[:, integers] = np.where(absent, np.nan, np.where(polar, first, first.astype(np.int16)))
         other[:, integers] = np.where(absent, np.nan, second.astype(np.int16) * np.where(polar, 1e-4, 1))

@@ -19,13 +19,17 @@ from phasorwatch.stream.alignment.live import LiveAligner
 from phasorwatch.stream.block import Block, Run
 from phasorwatch.stream.errors import InputError
 
-DEFAULT_WAIT_S = 0.5
-_TICK_S = 0.05  # frames are gathered for this long: the delay is small beside a PMU's own, and blocks are fewer
+_TICK_S = (
+    0.05  # frames are gathered for this long: the delay is small beside a PMU's own, and blocks are fewer
+)
 _MOST_QUEUED = 20_000  # reads; then TCP holds the rest back
 
 
 class LiveSource:
-    def __init__(self, addresses: Sequence[str], stated: ChannelMap, stream: str, wait_s: float = DEFAULT_WAIT_S) -> None:
+    is_live = True
+    progress = 0.0
+
+    def __init__(self, addresses: Sequence[str], stated: ChannelMap, stream: str, wait_s: float) -> None:
         self._addresses, self._stated = [Address.parse(text) for text in dict.fromkeys(addresses)], stated
         self._aligner = LiveAligner(len(self._addresses), Run(stream, "live", live=True), wait_s, log.warning)
         self._arrivals: queue.Queue[tuple[str, DataRun, float]] = queue.Queue(_MOST_QUEUED)
@@ -36,10 +40,17 @@ class LiveSource:
     def understood(self) -> list[tuple[Recording, Conversion]]:
         return [(recording, conversion) for _, recording, conversion in self._known.values()]
 
-    def blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
+    def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
+        for block in self.ticking_blocks(duration_s):
+            if block is not None:
+                yield from block.split(block.layout.frames_in(block_seconds) if block_seconds else len(block))
+
+    def ticking_blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
         """For ever, or for so long from the first data. None stands for a moment with nothing new."""
         stop = threading.Event()
-        clients = [Client(address, partial(self._arrive, address.text, stop), stop) for address in self._addresses]
+        clients = [
+            Client(address, partial(self._arrive, address.text, stop), stop) for address in self._addresses
+        ]
         for client in clients:
             client.start()
         began, heard_at = time.monotonic(), None
@@ -49,7 +60,11 @@ class LiveSource:
                 now = self._take_arrivals()
                 heard_at = heard_at or (now if self._known else None)
                 if duration_s is not None and heard_at is None and now - began > max(duration_s, 8):
-                    raise InputError("; ".join(f"{client.name}: {client.problem.partition('; trying')[0]}" for client in clients))
+                    raise InputError(
+                        "; ".join(
+                            f"{client.name}: {client.problem.partition('; trying')[0]}" for client in clients
+                        )
+                    )
                 ending = duration_s is not None and heard_at is not None and now - heard_at >= duration_s
                 blocks = list(self._aligner.blocks(now, time.time_ns(), ending))
                 if ending:
@@ -76,8 +91,12 @@ class LiveSource:
         for (address, decoder), (frames, at) in batches.items():
             samples, key = decoder.decode(frames), f"{address} stream {decoder.config.idcode}"
             if key not in self._known or self._known[key][0] != decoder.config:
-                recording = recording_of(address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()))
-                conversion = Conversion(replace(recording, name=key), self._stated.nominal_kv, self._stated.nominal_hz)
+                recording = recording_of(
+                    address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()), 0
+                )
+                conversion = Conversion(
+                    replace(recording, name=key), self._stated.nominal_kv, self._stated.nominal_hz
+                )
                 self._note_twins(key, conversion)
                 self._known[key] = (decoder.config, recording, conversion)
             conversion = self._known[key][2]
@@ -88,4 +107,6 @@ class LiveSource:
         buses = {channel.bus for channel in conversion.feed.channels}
         for other, (_, _, known) in self._known.items():
             if other != key and (shared := buses & {channel.bus for channel in known.feed.channels}):
-                self.notes.add(key, "twin", f"{other} has bus {min(shared)!r} too; the first value to come counts")
+                self.notes.add(
+                    key, "twin", f"{other} has bus {min(shared)!r} too; the first value to come counts"
+                )

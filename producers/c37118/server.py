@@ -45,13 +45,20 @@ class Encoder:
             + names + struct.pack(">3I2H", 1, 1, 1, layout.nominal_hz == 50, 0)
             for index, bus in enumerate(layout.buses)
         ]  # fmt: skip
-        self._config = struct.pack(">IH", _TIME_BASE, len(pmus)) + b"".join(pmus) + struct.pack(">h", round(layout.rate_fps))
+        self._config = (
+            struct.pack(">IH", _TIME_BASE, len(pmus))
+            + b"".join(pmus)
+            + struct.pack(">h", round(layout.rate_fps))
+        )
         if len(self._config) + OVERHEAD > MAX_FRAME_BYTES or not layout.rate_fps.is_integer():
             most = (MAX_FRAME_BYTES - OVERHEAD - 8) // len(pmus[0])
             raise InputError(f"C37.118 needs a whole rate and at most {most} such PMUs; lower --coverage")
 
     def reply(self, command: int, second: int) -> bytes:
-        kinds: dict[int, FrameType] = {Command.SEND_CONFIG_1: FrameType.CONFIG_1, Command.SEND_CONFIG_2: FrameType.CONFIG_2}
+        kinds: dict[int, FrameType] = {
+            Command.SEND_CONFIG_1: FrameType.CONFIG_1,
+            Command.SEND_CONFIG_2: FrameType.CONFIG_2,
+        }
         if command == Command.SEND_HEADER:
             return wrap(FrameType.HEADER, self._idcode, second, 0, b"phasorwatch simulator")
         return wrap(kinds[command], self._idcode, second, 0, self._config) if command in kinds else b""
@@ -62,8 +69,12 @@ class Encoder:
             pmus["phasors"][..., phase, 0] = block.quantity(magnitude) * self._volts
             pmus["phasors"][..., phase, 1] = np.radians(block.quantity(angle))
         pmus["frequency"] = block.quantity("freq")
-        pmus["stat"] = _FILLER * np.isnan(block.quantity("freq")) + _SYNC_LOST * (block.flags & Flag.CLOCK_UNLOCKED > 0)
-        for row, time_ns in zip(pmus, self._layout.times_ns(block.first_frame, len(block)).tolist(), strict=True):
+        pmus["stat"] = _FILLER * np.isnan(block.quantity("freq")) + _SYNC_LOST * (
+            block.flags & Flag.CLOCK_UNLOCKED > 0
+        )
+        for row, time_ns in zip(
+            pmus, self._layout.times_ns(block.first_frame, len(block)).tolist(), strict=True
+        ):
             second, fraction = divmod(round(time_ns / (NS_PER_S // _TIME_BASE)), _TIME_BASE)
             yield wrap(FrameType.DATA, self._idcode, second, fraction, row.tobytes())
 
@@ -108,7 +119,9 @@ class Server:
             with suppress(OSError):
                 if not self._is_tcp:
                     data, sender = self._socket.recvfrom(MAX_FRAME_BYTES)
-                    self._peers.setdefault(sender, _Peer(lambda frame, to=sender: self._socket.sendto(frame, to)))  # type: ignore[misc]
+                    self._peers.setdefault(
+                        sender, _Peer(lambda frame, to=sender: self._socket.sendto(frame, to))
+                    )  # type: ignore[misc]
                     self._obey(sender, data)
                 elif ready is self._socket:
                     connection, _ = self._socket.accept()
@@ -125,7 +138,11 @@ class Server:
     def _obey(self, key: Any, data: bytes) -> None:
         peer = self._peers[key]
         for frame in peer.splitter.feed(data):
-            command = int.from_bytes(frame[HEADER.size : HEADER.size + 2]) if frame_type(frame) == FrameType.COMMAND else 0
+            command = (
+                int.from_bytes(frame[HEADER.size : HEADER.size + 2])
+                if frame_type(frame) == FrameType.COMMAND
+                else 0
+            )
             peer.started = command == Command.START or (peer.started and command != Command.STOP)
             if (reply := self._encoder.reply(command, int(time.time()))) and key in self._peers:
                 self._send(key, reply)

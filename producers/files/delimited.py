@@ -40,26 +40,37 @@ class DelimitedTable:
         self.header, self.examples = self._heading.header, self._heading.examples
         self._start = sum(map(len, lines[: line_of_row[self._heading.first_data_row]]))
         self._row_bytes = max(map(len, lines))
+        self.rows = path.stat().st_size // len(lines[-1])
         data = self._heading.rows
         self._cells = sorted(map(len, data))[len(data) // 2]
-        self._decimal = number_text.decimal_mark((cell for row in data for cell in row[:100]), self._separator)
+        self._decimal = number_text.decimal_mark(
+            (cell for row in data for cell in row[:100]), self._separator
+        )
         named = max((index + 1 for index, cells in enumerate(self.header) if any(cells)), default=0)
-        if self._separator == "," and all(sum(cell.strip().isdigit() for cell in row[named:]) >= max(1, named - 2) for row in data):
+        if self._separator == "," and all(
+            sum(cell.strip().isdigit() for cell in row[named:]) >= max(1, named - 2) for row in data
+        ):
             raise InputError(
                 f"{self.name}: its rows have more cells than its header, as if commas were both separator "
                 "and decimal mark; save it with semicolons or decimal points"
             )
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
-        size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
+        size = (
+            max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
+        )
         with pa.input_stream(self._path) as stream:
             stream.read(self._start)
             rest = b""
             while chunk := stream.read(size):
                 end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", chunk.rfind(b"\n") + 1)) + 1
-                whole, rest = (rest + chunk[:end] if rest else chunk[:end], chunk[end:]) if end else (b"", rest + chunk)
+                whole, rest = (
+                    (rest + chunk[:end] if rest else chunk[:end], chunk[end:]) if end else (b"", rest + chunk)
+                )
                 if len(rest) > _LONGEST_LINE:
-                    raise InputError(f"{self.name}: a line is longer than the limit of {_LONGEST_LINE >> 20} MB")
+                    raise InputError(
+                        f"{self.name}: a line is longer than the limit of {_LONGEST_LINE >> 20} MB"
+                    )
                 if len(chunk) < size:
                     whole, rest = whole + self._unless_cut_short(rest), b""
                 if whole.strip():
@@ -77,7 +88,10 @@ class DelimitedTable:
         return last_line
 
     def _parse(self, chunk: bytes, numbers: Sequence[int], others: Sequence[int]) -> Any:
-        types = {**{str(column): pa.float64() for column in numbers}, **{str(column): pa.string() for column in others}}
+        types = {
+            **{str(column): pa.float64() for column in numbers},
+            **{str(column): pa.string() for column in others},
+        }
         if self._separator != _BLANKS:
             try:
                 return arrow_csv.read_csv(
@@ -104,7 +118,9 @@ class DelimitedTable:
         try:
             yield from reader
         except csv.Error as error:
-            raise InputError(f"{self.name}: it is no well-formed table ({error}); look for a lone quote mark") from error
+            raise InputError(
+                f"{self.name}: it is no well-formed table ({error}); look for a lone quote mark"
+            ) from error
 
     def _first_lines(self) -> list[bytes]:
         with pa.input_stream(self._path) as stream:

@@ -11,14 +11,9 @@ from pyarrow import csv, parquet
 from phasorwatch.stream.alignment.feed import FLAGS
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import as_spreadsheet_text
 
 _GROUP_CELLS = 8_000_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def as_spreadsheet_text(text: str) -> str:
-    """A name that a spreadsheet would run as a formula gets an apostrophe, which makes it text."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
 def write_table(blocks: Iterable[Block], path: Path, with_flags: bool = False) -> None:
@@ -33,7 +28,9 @@ def write_table(blocks: Iterable[Block], path: Path, with_flags: bool = False) -
                 if writer is None and is_csv:
                     writer = csv.CSVWriter(file, table.schema)
                 elif writer is None:  # noisy floats neither repeat nor compress
-                    writer = parquet.ParquetWriter(file, table.schema, use_dictionary=False, compression="none", write_statistics=False)
+                    writer = parquet.ParquetWriter(
+                        file, table.schema, use_dictionary=False, compression="none", write_statistics=False
+                    )
                 writer.write_table(table)
         finally:
             if writer is not None:
@@ -56,7 +53,11 @@ def _table(blocks: list[Block], with_flags: bool, is_csv: bool) -> Any:
     times_ns = np.concatenate([layout.times_ns(block.first_frame, len(block)) for block in blocks])
     values = np.ascontiguousarray(np.concatenate([block.values for block in blocks]).T)
     flags = np.concatenate([block.flags for block in blocks]).T
-    columns = {"time": pa.array((times_ns + 500) // 1000, pa.timestamp("us", "UTC")) if layout.dated else times_ns / 1e9}
+    columns = {
+        "time": pa.array((times_ns + 500) // 1000, pa.timestamp("us", "UTC"))
+        if layout.dated
+        else times_ns / 1e9
+    }
     for index, bus in enumerate(layout.buses):
         name = as_spreadsheet_text(bus) if is_csv else bus
         for plane in np.flatnonzero(layout.measured[:, index]):

@@ -33,9 +33,13 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
         raise InputError("it has no rows with a time and a value")
     head = head[np.argsort(head.times_ns[:4000], kind="stable")]
     names = [_jsis_name(*table.header[column][:3]) for column in timed.columns] if jsis else timed.names
-    columns = identify(names, table.stem.partition("_")[0] if jsis else table.stem, lambda at: head.values[:, at])
+    columns = identify(
+        names, table.stem.partition("_")[0] if jsis else table.stem, lambda at: head.values[:, at]
+    )
     if jsis:
-        columns = [replace(column, name=table.header[timed.columns[column.position]][0]) for column in columns]
+        columns = [
+            replace(column, name=table.header[timed.columns[column.position]][0]) for column in columns
+        ]
     columns = stated.apply(table.name, columns)
 
     used = sorted({column.position for column in columns if column.quantity})
@@ -45,7 +49,11 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
     timing = Timing.of(head.times_ns[np.append(True, ~(again & noisy))], timed.dated, stated.rate_fps)
     start_ns = _start_in_name(table.stem) if jsis and not timed.dated else 0
     if start_ns:
-        timing = Timing.of(head.times_ns + start_ns, True, timing.rate_fps) if not timing.uneven else replace(timing, dated=True)
+        timing = (
+            Timing.of(head.times_ns + start_ns, True, timing.rate_fps)
+            if not timing.uneven
+            else replace(timing, dated=True)
+        )
 
     def read() -> Iterator[Samples]:
         spreader = Spreader(timing.rate_fps)
@@ -60,6 +68,7 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
         timing,
         Samples(head.times_ns[:_KEPT_HEAD_ROWS] + start_ns, head.values[:_KEPT_HEAD_ROWS, used]),
         read,
+        table.rows * len(timed.columns) // len(timed.names),
     )
 
 
@@ -69,12 +78,18 @@ def _jsis_name(signal: str, type_code: str, unit: str) -> str:
     if words is None:
         return f"{signal} {'current' if type_code.upper().startswith('I') else 'digital'}"
     bus = understand(re.sub(r"(?i)V[PABC](?=\.(MAG|ANG)$)", "", signal))
-    return f"{bus.bus(without_possible_phase=not bus.possible_phase.isdigit())} {words} [{unit or '-'}]".removesuffix(" [-]")
+    return f"{bus.bus(without_possible_phase=not bus.possible_phase.isdigit())} {words} [{unit or '-'}]".removesuffix(
+        " [-]"
+    )
 
 
 def _start_in_name(stem: str) -> int:
     found = re.search(r"_(\d{8}_\d{6})$", stem)
     try:
-        return int(datetime.strptime(found[1], "%Y%m%d_%H%M%S").replace(tzinfo=UTC).timestamp()) * NS_PER_S if found else 0
+        return (
+            int(datetime.strptime(found[1], "%Y%m%d_%H%M%S").replace(tzinfo=UTC).timestamp()) * NS_PER_S
+            if found
+            else 0
+        )
     except ValueError:
         return 0

@@ -38,7 +38,10 @@ class TimedTable:
         self._time = self._time_columns(titles)
         rest = [column for column in range(len(titles)) if column not in self._time]
         self._keys = [column for column in rest if _KEY_WORDS.fullmatch(titles[column])]
-        if any(_VALUE_WORDS.fullmatch(titles[column]) for column in rest if column not in self._keys) and not self._keys:
+        if (
+            any(_VALUE_WORDS.fullmatch(titles[column]) for column in rest if column not in self._keys)
+            and not self._keys
+        ):
             self._keys = [column for column in rest if not all(map(is_value, table.examples(column)))][:1]
         self.columns = [column for column in rest if column not in self._keys]
         self.names = [titles[column] for column in self.columns]
@@ -46,7 +49,9 @@ class TimedTable:
         head = next(table.chunks([], self._time + self._keys, head=True), None) if self._time else None
         if head is not None:
             order = stated.date_order or date_order
-            self._clock = Clock(titles[self._time[0]], self._stamps(head, 0), order, stated.time_zone, table.name)
+            self._clock = Clock(
+                titles[self._time[0]], self._stamps(head, 0), order, stated.time_zone, table.name
+            )
             self.dated = self._clock.dated
         self._series: dict[str, int] = {}
         self._in_order = head is None or self._starts_in_order(head)
@@ -55,14 +60,20 @@ class TimedTable:
 
     def read(self, positions: Sequence[int], head: bool = False) -> Iterator[Samples]:
         if not self._series:
-            chunks = (samples for samples, _ in self._rows([self.columns[at] for at in positions], head and self._in_order))
+            chunks = (
+                samples
+                for samples, _ in self._rows([self.columns[at] for at in positions], head and self._in_order)
+            )
             yield from chunks if self._in_order else [self._sorted(chunks)]
             return
         place = np.full(len(self.names), -1)
         place[list(positions)] = np.arange(len(positions))
         place = place.reshape(len(self._series), -1)
         # The series' number rides along as a last column.
-        chunks = (Samples(rows.times_ns, np.column_stack([rows.values, series])) for rows, series in self._rows(self.columns, False))
+        chunks = (
+            Samples(rows.times_ns, np.column_stack([rows.values, series]))
+            for rows, series in self._rows(self.columns, False)
+        )
         for rows in chunks if self._in_order else [self._sorted(chunks)]:
             for wide in _pivot(rows, place, len(positions)):
                 yield wide
@@ -73,23 +84,46 @@ class TimedTable:
         """One, or a date and a time of day; none if the stated rate stands in."""
         table, stated = self._table, self._stated.time_column
         if stated:
-            found = [column for column, title in enumerate(titles) if stated.lower() in (title.lower(), table.header[column][0].lower())]
+            found = [
+                column
+                for column, title in enumerate(titles)
+                if stated.lower() in (title.lower(), table.header[column][0].lower())
+            ]
             if not found:
                 raise InputError(f"no column is named {stated!r}")
             return found[:1]
-        named = [column for column, title in enumerate(titles) if TIME_WORDS.search(title) and not re.search(r"\.(v\w+|freq|p_mw|q_mvar)$", title)]
-        examples = {column: table.examples(column) for column in dict.fromkeys([*named[:8], *range(min(3, len(titles)))])}
-        clocks = [column for column, cells in examples.items() if cells and _CLOCK_TEXT.search(cells[len(cells) // 2])]
-        dates = [column for column, cells in examples.items() if cells and _DATE_TEXT.search(cells[len(cells) // 2])]
+        named = [
+            column
+            for column, title in enumerate(titles)
+            if TIME_WORDS.search(title) and not re.search(r"\.(v\w+|freq|p_mw|q_mvar)$", title)
+        ]
+        examples = {
+            column: table.examples(column)
+            for column in dict.fromkeys([*named[:8], *range(min(3, len(titles)))])
+        }
+        clocks = [
+            column
+            for column, cells in examples.items()
+            if cells and _CLOCK_TEXT.search(cells[len(cells) // 2])
+        ]
+        dates = [
+            column
+            for column, cells in examples.items()
+            if cells and _DATE_TEXT.search(cells[len(cells) // 2])
+        ]
         if clocks:
             return [column for column in dates if clocks[0] not in dates][:1] + clocks[:1]
         for column, cells in examples.items():
             counts_rows = all(cell.isdigit() and int(cell) < 1e8 for cell in cells)
             unnamed = not titles[column] or titles[column].startswith("Unnamed")
-            if any(map(is_value, cells)) and (column in named or (unnamed and column == 0 and not counts_rows)):
+            if any(map(is_value, cells)) and (
+                column in named or (unnamed and column == 0 and not counts_rows)
+            ):
                 return [column]
         if self._stated.rate_fps is None:
-            raise InputError("it has no time column; name one time, or give --rate if its rows are evenly spaced")
+            raise InputError(
+                "it has no time column; name one time, or give --rate if its rows are evenly spaced"
+            )
         return []
 
     def _stamps(self, chunk: Any, first: int) -> Any:
@@ -99,20 +133,29 @@ class TimedTable:
         return pc.binary_join_element_wise(*(pc.cast(column, pa.string()) for column in columns), " ")
 
     def _key_text(self, chunk: Any) -> Any:
-        cells = [pc.cast(column, pa.string()) for column in chunk.columns[chunk.num_columns - len(self._keys) :]]
-        return pc.binary_join_element_wise(*(pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in cells), ".")
+        cells = [
+            pc.cast(column, pa.string()) for column in chunk.columns[chunk.num_columns - len(self._keys) :]
+        ]
+        return pc.binary_join_element_wise(
+            *(pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in cells), "."
+        )
 
     def _starts_in_order(self, head: Any) -> bool:
         assert self._clock is not None
         times_ns = self._clock.parse(self._stamps(head, 0))
         times_ns = times_ns[times_ns != NO_TIME]
         times_ns = times_ns[~strays(times_ns)]
-        return bool(len(times_ns) < 2 or ((np.diff(times_ns) < 0).mean() < 0.1 and times_ns[0] <= times_ns.min() + NS_PER_S))
+        return bool(
+            len(times_ns) < 2
+            or ((np.diff(times_ns) < 0).mean() < 0.1 and times_ns[0] <= times_ns.min() + NS_PER_S)
+        )
 
     def _find_series(self, head: Any) -> None:
         """Reads the keys through. A table whose key never changes, or numbers its rows, is wide after all."""
         assert self._clock is not None
-        if head.num_rows > 2 and all(len(pc.unique(each)) == head.num_rows for each in (self._key_text(head), self._stamps(head, 0))):
+        if head.num_rows > 2 and all(
+            len(pc.unique(each)) == head.num_rows for each in (self._key_text(head), self._stamps(head, 0))
+        ):
             self._keys = []
             return
         self._clock.restart()
@@ -123,7 +166,9 @@ class TimedTable:
             for key in pc.unique(self._key_text(chunk).filter(pa.array(timed))).to_pylist():
                 self._series.setdefault(key, len(self._series))
             if timed.any():
-                self._in_order &= bool(times_ns[timed][0] >= latest_ns and (np.diff(times_ns[timed]) >= 0).all())
+                self._in_order &= bool(
+                    times_ns[timed][0] >= latest_ns and (np.diff(times_ns[timed]) >= 0).all()
+                )
                 latest_ns = times_ns[timed][-1]
             if len(self._series) * len(self.columns) > MAX_COLUMNS:
                 raise InputError(f"it has more than the limit of {MAX_COLUMNS:,} channels")
@@ -144,10 +189,14 @@ class TimedTable:
         done = 0
         for chunk in self._table.chunks(columns, self._time + self._keys, head):
             values = _matrix(chunk.select(range(len(columns))))
-            series = self._series and pc.index_in(self._key_text(chunk), pa.array(list(self._series))).to_numpy(zero_copy_only=False)
+            series = self._series and pc.index_in(
+                self._key_text(chunk), pa.array(list(self._series))
+            ).to_numpy(zero_copy_only=False)
             if self._clock is None:
                 kept = np.flatnonzero(~np.isnan(values).all(axis=1))
-                times_ns = np.rint((done + np.arange(len(kept))) / (self._stated.rate_fps or 1) * NS_PER_S).astype(np.int64)
+                times_ns = np.rint(
+                    (done + np.arange(len(kept))) / (self._stated.rate_fps or 1) * NS_PER_S
+                ).astype(np.int64)
                 done += len(kept)
                 yield Samples(times_ns, values[kept]), None
                 continue
@@ -155,7 +204,10 @@ class TimedTable:
             samples = Samples(self._clock.parse(stamps), values)
             kept = self._with_good_times(samples, stamps)
             if len(kept):
-                yield samples if len(kept) == len(samples) else samples[kept], series[kept] if self._series else None
+                yield (
+                    samples if len(kept) == len(samples) else samples[kept],
+                    series[kept] if self._series else None,
+                )
 
     def _with_good_times(self, samples: Samples, stamps: Any) -> Ints:
         timed, name = samples.times_ns != NO_TIME, self._table.name
@@ -163,12 +215,18 @@ class TimedTable:
         if len(lost := untimed[~np.isnan(samples.values[untimed]).all(axis=1)]):
             example = stamps[int(lost[0])].as_py()
             if len(lost) > max(5, _MOST_UNTIMED * len(samples)) or not timed.any():
-                raise InputError(f"cannot read the time {example!r}; write it like 2026-01-31 12:00:00.033, or as seconds")
-            self._notes.add(name, "untimed", f"rows without a readable time were left out, such as {example!r}")
+                raise InputError(
+                    f"cannot read the time {example!r}; write it like 2026-01-31 12:00:00.033, or as seconds"
+                )
+            self._notes.add(
+                name, "untimed", f"rows without a readable time were left out, such as {example!r}"
+            )
         kept = np.flatnonzero(timed)
         if (stray := strays(samples.times_ns[kept])).any():
             example = stamps[int(kept[stray][0])].as_py()
-            self._notes.add(name, "stray", f"rows far in time from their neighbours were left out, such as {example}")
+            self._notes.add(
+                name, "stray", f"rows far in time from their neighbours were left out, such as {example}"
+            )
         return kept[~stray]
 
     def _sorted(self, chunks: Iterator[Samples]) -> Samples:
@@ -176,8 +234,12 @@ class TimedTable:
         for samples in chunks:
             held.append(samples)
             if (size := size + samples.values.nbytes + samples.times_ns.nbytes) > MAX_UNSORTED_BYTES:
-                raise InputError(f"its rows are not in order of time, and over {MAX_UNSORTED_BYTES >> 30} GB; sort it by time")
-        whole = Samples(np.concatenate([each.times_ns for each in held]), np.concatenate([each.values for each in held]))
+                raise InputError(
+                    f"its rows are not in order of time, and over {MAX_UNSORTED_BYTES >> 30} GB; sort it by time"
+                )
+        whole = Samples(
+            np.concatenate([each.times_ns for each in held]), np.concatenate([each.values for each in held])
+        )
         return whole[np.argsort(whole.times_ns, kind="stable")]
 
 
@@ -196,5 +258,7 @@ def _pivot(rows: Samples, place: Ints, width: int) -> Iterator[Samples]:
     for first in range(0, len(times_ns), step):
         part = slice(ends[first], ends[min(first + step, len(times_ns))])
         wide = np.full((len(times_ns[first : first + step]), width + 1), np.nan)
-        wide[row_of[part, None] - first, place[rows.values[part, -1].astype(np.int64)]] = rows.values[part, :-1]
+        wide[row_of[part, None] - first, place[rows.values[part, -1].astype(np.int64)]] = rows.values[
+            part, :-1
+        ]
         yield Samples(times_ns[first : first + step], np.ascontiguousarray(wide[:, :-1]))

@@ -42,9 +42,7 @@ _WORDS = {
 }
 # Any of these makes a column something other than a measured voltage, frequency or injection.
 _OTHER = set(
-    "rocof dfdt dfreq df dfrq rcf apparent factor thd harmonic unbalance imbalance sag swell flag flags quality "
-    "alarm nominal setpoint ref reference limit min max std deviation error digital digitals rotor speed "
-    "field temperature".split()
+    ["rocof", "dfdt", "dfreq", "df", "dfrq", "rcf", "apparent", "factor", "thd", "harmonic", "unbalance", "imbalance", "sag", "swell", "flag", "flags", "quality", "alarm", "nominal", "setpoint", "ref", "reference", "limit", "min", "max", "std", "deviation", "error", "digital", "digitals", "rotor", "speed", "field", "temperature"]
 )
 _LETTERS = {"f": {"kind": "freq"}, "p": {"kind": "p"}, "q": {"kind": "q"}}
 _SHORT_PARTS = {"m": "mag", "re": "re", "im": "im"}
@@ -54,7 +52,9 @@ _SYMBOL = re.compile(
     r"(?P<kind>[vui])(?P<phase>ab|bc|ca|rs|st|tr|ry|yb|br|[abcrsty][ng]?|[pni]|ll|ln|l|ph)?(?P<part>[ma])?"
     r"|(?P<kind2>[vi])(?P<part2>m)(?P<phase2>[abcp])"
 )
-_LONG_WORD = re.compile("(" + "|".join(sorted([w for w in _WORDS if len(w) > 1] + ["bus"], key=len, reverse=True)) + ")")
+_LONG_WORD = re.compile(
+    "(" + "|".join(sorted([w for w in _WORDS if len(w) > 1] + ["bus"], key=len, reverse=True)) + ")"
+)
 _TOKEN = re.compile(r"(?<![^\W\d_])l(?:12|23|31|[123])(?!\d)|p\.u\.?|[^\W\d_]+|\d+|°", re.IGNORECASE)
 _BRACKETS = re.compile(r"[\[(]([^\])]*)[\])]|\bin (\S+)\s*$", re.IGNORECASE)
 
@@ -86,7 +86,9 @@ class Name:
     def touches(self, span: tuple[int, int], before_only: bool = False) -> bool:
         """Whether only separators lie between the span and a word that was understood."""
         between = [self.text[stop : span[0]] for _, stop in self.spans if stop <= span[0]]
-        between += [] if before_only else [self.text[span[1] : start] for start, _ in self.spans if start >= span[1]]
+        between += (
+            [] if before_only else [self.text[span[1] : start] for start, _ in self.spans if start >= span[1]]
+        )
         return any(not re.search(r"[^\W_]", gap) for gap in between)
 
 
@@ -116,7 +118,9 @@ def understand(text: str) -> Name:
             rest.append((word, span, before))
     rest = [each for each in rest if not _take_symbol(name, *each)]
     for word, span, before in reversed(rest):
-        numbered = name.facts.get("kind") == "voltage" and re.fullmatch(r"[0-3]", text[span[1] :])  # V4_m1, V4_a1
+        numbered = name.facts.get("kind") == "voltage" and re.fullmatch(
+            r"[0-3]", text[span[1] :]
+        )  # V4_m1, V4_a1
         part = _SHORT_PARTS.get(word) if numbered or name.touches(span) else None
         if (part := "ang" if word == "a" and numbered else part) and name.accept({"part": part}, span):
             continue
@@ -136,7 +140,9 @@ def understand(text: str) -> Name:
 
 def _take_symbol(name: Name, word: str, span: tuple[int, int], before: str) -> bool:
     """Such as V, Uab, VAM, I or F. Once the kind is known, a symbol must stand next to an understood word."""
-    if (before in _PLACES and len(word) == 1 and word not in "vu") or ("kind" in name.facts and not name.touches(span) and "unit" not in name.facts):
+    if (before in _PLACES and len(word) == 1 and word not in "vu") or (
+        "kind" in name.facts and not name.touches(span) and "unit" not in name.facts
+    ):
         return False
     if word in _LETTERS:
         return name.accept(_LETTERS[word], span)

@@ -34,11 +34,15 @@ class _Placement:
         buses, plane = len(layout.buses), {name: index for index, name in enumerate(layout.quantities)}
         measured = [channel for channel in feed.channels if channel.quantity != FLAGS]
         self.columns = np.array([channel.column for channel in measured], np.int64)
-        self.cells = np.array([plane[each.quantity] * buses + layout.bus_index[each.bus] for each in measured], np.int64)
+        self.cells = np.array(
+            [plane[each.quantity] * buses + layout.bus_index[each.bus] for each in measured], np.int64
+        )
         self.scales = np.array([channel.scale for channel in measured], float)
         self.is_angle = np.array([channel.quantity.endswith("_ang") for channel in measured], bool)
         flags = [each for each in feed.channels if each.quantity == FLAGS and each.bus in layout.bus_index]
-        self.flags = np.array([(each.column, layout.bus_index[each.bus]) for each in flags], np.int64).reshape(-1, 2)
+        self.flags = np.array(
+            [(each.column, layout.bus_index[each.bus]) for each in flags], np.int64
+        ).reshape(-1, 2)
 
 
 class Aligner:

@@ -47,7 +47,9 @@ class LiveAligner:
         """A feed with the name of an earlier one replaces it, as after a change of configuration."""
         known = self._heard.get(feed.name)
         self._changed |= known is None or known.feed is not feed
-        self._heard[feed.name] = replace(known or _Heard(feed, 0, now), feed=feed, latest_ns=int(samples.times_ns[-1]), at=now)
+        self._heard[feed.name] = replace(
+            known or _Heard(feed, 0, now), feed=feed, latest_ns=int(samples.times_ns[-1]), at=now
+        )
         self._held.append((feed, samples, now))
 
     def blocks(self, now: float, wall_ns: int, ending: bool = False) -> Iterator[Block]:
@@ -64,10 +66,16 @@ class LiveAligner:
         for feed, samples, at in held:
             if feed is self._heard[feed.name].feed:
                 self._admit(self._aligner, self._heard[feed.name], samples, at)
-        expected = [heard.accepted_ns for heard in self._heard.values() if not heard.aside and now - heard.at < _HEARD_S]
+        expected = [
+            heard.accepted_ns
+            for heard in self._heard.values()
+            if not heard.aside and now - heard.at < _HEARD_S
+        ]
         waited_ns = self._newest_ns + round((now - self._newest_at - self._wait_s) * NS_PER_S)
         complete_ns = min((latest or 0 for latest in expected), default=0)
-        yield from self._aligner.blocks(_MOST_FRAMES, None if ending else max(complete_ns, waited_ns), partial=True)
+        yield from self._aligner.blocks(
+            _MOST_FRAMES, None if ending else max(complete_ns, waited_ns), partial=True
+        )
 
     def _admit(self, aligner: Aligner, heard: _Heard, samples: Samples, at: float) -> None:
         # Behind is judged from the newest data, and ahead from where it would be by now after an outage.
@@ -95,7 +103,9 @@ class LiveAligner:
             self._newest_ns, self._newest_at = newest_ns, at
 
     def _follow_majority(self, now: float, wall_ns: int) -> Iterator[Block]:
-        voters = [heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None]
+        voters = [
+            heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None
+        ]
         if self._aligner is not None and not any(heard.aside for heard in voters):
             self._disputed_since = None
             return
@@ -115,7 +125,9 @@ class LiveAligner:
             if now - self._disputed_since < _MOVE_S or outnumbered:
                 return
             yield from self._aligner.blocks(_MOST_FRAMES)
-            self._tell(f"the stream's time jumps by {(winner.latest_ns - self._newest_ns) / NS_PER_S:+,.0f} s")
+            self._tell(
+                f"the stream's time jumps by {(winner.latest_ns - self._newest_ns) / NS_PER_S:+,.0f} s"
+            )
             self._run = replace(self._run, id=f"{self._run.id.partition('@')[0]}@{winner.latest_ns}")
         self._aligner, self._disputed_since = None, None
         own = [samples for feed, samples, _ in self._held if feed.name == winner.feed.name]

@@ -19,7 +19,9 @@ _LEAST_COVERAGE = 0.5  # of a window's frames
 class Observer:
     def __init__(self, phasors: Phasors, window_frames: int) -> None:
         self._least_frames = max(1.0, _LEAST_COVERAGE * window_frames)
-        self._by_angle = bool(phasors.has_angle.sum() >= min(3, phasors.has_magnitude.sum()) and phasors.has_angle.any())
+        self._by_angle = bool(
+            phasors.has_angle.sum() >= min(3, phasors.has_magnitude.sum()) and phasors.has_angle.any()
+        )
         self._planes = phasors.angle_planes if self._by_angle else phasors.magnitude_planes
         self._eligible = phasors.has_angle if self._by_angle else phasors.has_magnitude
         self.channels = np.zeros((3, len(self._planes), len(self._eligible)), np.float32)
@@ -40,7 +42,9 @@ class Observer:
         planes = self._planes
         if not self._by_angle:
             with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.ascontiguousarray(np.where(self._eligible, np.degrees(np.log(values[:, planes])), np.nan))
+                values = np.ascontiguousarray(
+                    np.where(self._eligible, np.degrees(np.log(values[:, planes])), np.nan)
+                )
             values.flags.writeable = False
             planes = np.arange(len(planes))
         _accumulate(values, planes, marks, self.channels)
@@ -54,7 +58,9 @@ class Observer:
 
 
 @kernel
-def _close(channels: Floats, covered: Bools, least_frames: float, disturbed: bool, observation: Floats) -> bool:
+def _close(
+    channels: Floats, covered: Bools, least_frames: float, disturbed: bool, observation: Floats
+) -> bool:
     observed = False
     for i in range(len(observation)):
         total, valid = f32(0), f32(0)

@@ -65,7 +65,14 @@ class AreaReport:
             direction = points[:, pilot] / (np.linalg.norm(points[:, pilot]) or 1)
             explained = np.square(direction @ points).sum() / np.square(points).sum()
             size = int((labels == area).sum())
-            pilots.append({"area": area, "buses": size, "pilot": self.all_buses[buses[pilot]], "explains": significant(explained)})
+            pilots.append(
+                {
+                    "area": area,
+                    "buses": size,
+                    "pilot": self.all_buses[buses[pilot]],
+                    "explains": significant(explained),
+                }
+            )
         return sorted(pilots, key=lambda pilot: -pilot["explains"])
 
     @cached_property

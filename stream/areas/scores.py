@@ -20,7 +20,8 @@ def r_pos(one: Ints, other: Ints) -> float:
     """
     table = contingency(one, other).astype(float)
     pairs, both, in_one, in_other = (
-        float((counts * (counts - 1)).sum() / 2) for counts in (table.sum(), table, table.sum(axis=1), table.sum(axis=0))
+        float((counts * (counts - 1)).sum() / 2)
+        for counts in (table.sum(), table, table.sum(axis=1), table.sum(axis=0))
     )
     spread = in_one * (pairs - in_one) * in_other * (pairs - in_other)
     return min(1.0, abs(pairs * both - in_one * in_other) / float(np.sqrt(spread))) if spread else 0.0

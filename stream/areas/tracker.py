@@ -25,7 +25,9 @@ _REVIEWS = (FIRST_FIT, 20, 50, 90)  # when k is chosen again
 _CHALLENGES = (30, 70, SETTLED_AFTER)  # when a cold fit challenges the warm one
 _SETTLED_REVIEW, _SETTLED_CHALLENGE = 1800, 300
 _TRIAL_FROM = 20
-_SPLIT_HYSTERESIS = 0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
+_SPLIT_HYSTERESIS = (
+    0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
+)
 _LEAST_MEMORY = 4 * BATCH
 
 
@@ -72,6 +74,15 @@ class AreaTracker:
     @property
     def k(self) -> int:
         return int(self.labels.max()) + 1
+
+    def inherit(self, earlier: "AreaTracker", own: Ints, theirs: Ints) -> None:
+        """The buses that both have keep their areas, on trial."""
+        self.observations, self.drifts = earlier.observations, earlier.drifts
+        labelled = earlier.labels[theirs] >= 0
+        areas, labels = np.unique(earlier.labels[theirs[labelled]], return_inverse=True)
+        if len(areas) > 1:
+            self.labels[own[labelled]], self.seen[own[labelled]] = labels, True
+            self.stage = Stage.ON_TRIAL if earlier.stage != Stage.LEARNING else Stage.LEARNING
 
     def learn(self, observation: Floats) -> Ints | None:
         """Take one observation. Returns the labels from before if established areas have changed."""
@@ -122,7 +133,9 @@ class AreaTracker:
 
     def _fit(self) -> None:
         count, buses = self.sketch.count, np.flatnonzero(self.seen)
-        points = self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
+        points = (
+            self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
+        )
         seed = (self._settings.seed + 16 * self.observations) % 2**31
         labels = self._with_newcomers(points, self.labels[buses])
         review = count in _REVIEWS or count % _SETTLED_REVIEW == 0
@@ -151,7 +164,9 @@ class AreaTracker:
         if count >= SETTLED_AFTER:
             self.stage = Stage.SETTLED
 
-    def _improve(self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool) -> Ints:
+    def _improve(
+        self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool
+    ) -> Ints:
         k = best_k = int(labels.max()) + 1
         if review or not k:
             most = min(self._settings.max_k, points.shape[1] - 1)

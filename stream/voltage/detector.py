@@ -55,6 +55,12 @@ class Detector:
     def apply_settings(self) -> None:
         self.bus[kernel.LEAST_THRESHOLD] = self._least_threshold
 
+    def inherit(self, earlier: "Detector", own: Ints, theirs: Ints) -> None:
+        """Take over what was learned about the buses that both have."""
+        learned = np.array([kernel.NOISE, kernel.NOISE_FRAMES, kernel.THRESHOLD])[:, None]
+        self.bus[learned, own] = earlier.bus[learned, theirs]
+        self.histogram[:, own] = earlier.histogram[:, theirs]
+
     def scan(self, values: Floats, flags: Ints, deviation: Floats) -> Ints:
         """Take frames until a transient begins or is complete. Returns their status, and fills in their ΔV."""
         status = np.empty(flags.shape, np.int16)

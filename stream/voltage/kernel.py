@@ -13,7 +13,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
 
-from phasorwatch.stream.arrays import Floats, Ints, kernel
+from phasorwatch.stream.arrays import Floats, Ints, kernel, step
 from phasorwatch.stream.voltage.status import (
     AFTER_SPIKE,
     CLOCK_UNLOCKED,
@@ -37,7 +37,11 @@ CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES = range(3)
 (LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, NOISE_FACTOR_SQUARED, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
  LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
 
-BINS, LOWEST_BIN_BITS, BIN_SHIFT = 144, 0x2E800000, 21  # of the squared deviation as a float32: see histogram.py
+BINS, LOWEST_BIN_BITS, BIN_SHIFT = (
+    144,
+    0x2E800000,
+    21,
+)  # of the squared deviation as a float32: see histogram.py
 
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
@@ -105,7 +109,7 @@ def scan(
     return len(values)
 
 
-@kernel
+@step
 def _screen(
     a: Floats, b: Floats, c: Floats, angle: Floats, flags: Ints, bus: Floats, tuning: Floats, marks: Ints,
     ceiling: Floats,
@@ -132,7 +136,7 @@ def _screen(
         ceiling[i] = f32(blocked == 0) * (f32(_RANGE_OVER_FLOOR) * floor if floor > 0 else f32(_NO_VOLTAGE))
 
 
-@kernel
+@step
 def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset: Floats) -> float:
     """Which values of one phase can be used, how far they are from its level, and how many they are."""
     count = f32(0)
@@ -143,7 +147,7 @@ def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset:
     return count
 
 
-@kernel
+@step
 def _diagnose(value: Floats, ceiling: Floats, good: Floats, masked: int, marks: Ints) -> None:
     for i in range(len(value)):
         v = value[i]
@@ -153,7 +157,7 @@ def _diagnose(value: Floats, ceiling: Floats, good: Floats, masked: int, marks: 
         marks[i] |= i32(cause + f32(masked) * (f32(1) - good[i]))
 
 
-@kernel
+@step
 def _deviate(
     offset: Floats, good: Floats, level: Floats, age: Floats, floor: Floats, warm: float, weight: float,
     squared: Floats, used: Floats,
@@ -166,7 +170,7 @@ def _deviate(
         used[i] += counts
 
 
-@kernel
+@step
 def _stirred(squared: Floats, bus: Floats) -> bool:
     """Whether any bus needs a decision, which is rare."""
     count = np.int32(0)
@@ -175,7 +179,7 @@ def _stirred(squared: Floats, bus: Floats) -> bool:
     return bool(count > 0)
 
 
-@kernel
+@step
 def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: Ints) -> bool:
     """A jump is a move if other buses felt it or it spans a second frame. Otherwise it was a spike."""
     stirred = 0
@@ -185,7 +189,9 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
     for i in range(len(squared)):
         suspect, bus[WAS_SUSPECT, i] = bus[WAS_SUSPECT, i], 0
         if squared[i] > (_STIRRED if suspect else 1.0) * bus[THRESHOLD, i]:
-            stirring = bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
+            stirring = (
+                bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
+            )
             if suspect or stirring or stirred > tuning[LONE_BUSES]:
                 bus[SINCE_MOVE, i], moved = 0, True
             else:
@@ -196,7 +202,7 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
     return moved
 
 
-@kernel
+@step
 def _hold_steady(phase: Floats, warm: float) -> None:
     for p in range(phase.shape[1]):
         for i in range(phase.shape[2]):
@@ -216,7 +222,7 @@ def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) 
             bus[FLOOR, i] = _FLOOR_SHARE * usual
 
 
-@kernel
+@step
 def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> None:
     """The mean square of ΔV, and from it the threshold, which is wider while there are few frames."""
     gain, factor, youth = tuning[NOISE_GAIN], tuning[NOISE_FACTOR_SQUARED], tuning[YOUTH]
@@ -228,12 +234,14 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
         noise += seen * max(gain, share) * (sample - noise)
         least = bus[LEAST_THRESHOLD, i] * (f32(1) + f32(4) * youth * share * share)
         # A young estimate could otherwise climb as fast as the leading edge of a fault.
-        threshold = max(least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i]))
+        threshold = max(
+            least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i])
+        )
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
         bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
 
 
-@kernel
+@step
 def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> None:
     for i in range(len(used)):
         position = min(max(i32(squared_bits[i] - LOWEST_BIN_BITS), i32(0)) >> BIN_SHIFT, BINS - 1)
@@ -243,7 +251,7 @@ def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> No
         counts[np.uint32(cells[i])] += used[i] > 0
 
 
-@kernel
+@step
 def _deviate_from_steady(
     frame: Floats, planes: Ints, steady: Floats, floor: Floats, weight: float, marks: Ints, squared: Floats
 ) -> None:
@@ -253,10 +261,12 @@ def _deviate_from_steady(
         value, held = frame[planes[p]], steady[p]
         for i in range(len(marks)):
             change = (value[i] - held[i]) / max(held[i], floor[i])
-            squared[i] += weight * change * change if (marks[i] & (1 << p) == 0) & (change == change) else f32(0)
+            squared[i] += (
+                weight * change * change if (marks[i] & (1 << p) == 0) & (change == change) else f32(0)
+            )
 
 
-@kernel
+@step
 def _follow(
     offset: Floats, good: Floats, level: Floats, age: Floats, absent: Floats, bus: Floats, tuning: Floats
 ) -> None:
@@ -265,14 +275,16 @@ def _follow(
     for i in range(len(offset)):
         taken = good[i] * (f32(1) - bus[WAS_SUSPECT, i])
         away = (f32(1) - taken) * (absent[i] + f32(1))
-        strayed = f32(age[i] < warm) * f32(abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i]))
+        strayed = f32(age[i] < warm) * f32(
+            abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i])
+        )
         frames = age[i] * (f32(1) - strayed) * f32(away < stale) + taken
         count = max(min(frames, bus[SINCE_MOVE, i] + f32(1)), f32(1))
         level[i] += taken * max(least_gain, f32(1) / count) * offset[i]
         age[i], absent[i] = frames, away
 
 
-@kernel
+@step
 def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats) -> None:
     for i in range(len(squared)):
         seen = f32(used[i] > 0)

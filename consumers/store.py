@@ -1,0 +1,167 @@
+"""The SQLite file under --state, format 1: events, checkpoints and positions, saved in one transaction."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from phasorwatch.stream.errors import CorruptDataError, InputError
+
+FILE_NAME, VERSION = "phasorwatch.sqlite", 1
+DEFAULT_KEEP_DAYS = 400.0
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, run TEXT NOT NULL, stream TEXT NOT NULL,
+    kind TEXT NOT NULL, onset_ns INTEGER NOT NULL, stored_at REAL NOT NULL, json TEXT NOT NULL, UNIQUE (id, run));
+CREATE INDEX events_by_onset ON events (onset_ns);
+CREATE INDEX events_by_age ON events (stored_at);
+CREATE TABLE waveforms (event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE, block BLOB NOT NULL);
+CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE positions (source TEXT PRIMARY KEY, position INTEGER NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An event on its way to storage. A later entry with the same id and run replaces it; one without
+    an event withdraws it."""
+
+    id: str
+    run: str
+    stream: str
+    onset_ns: int
+    event: dict[str, Any] | None
+
+
+@dataclass
+class Batch:
+    """What is saved together, or not at all."""
+
+    entries: list[Entry] = field(default_factory=list)
+    checkpoints: dict[str, bytes] = field(default_factory=dict)
+    positions: Mapping[str, int] = field(default_factory=dict)
+
+
+class StoreError(OSError):
+    """Saving failed and nothing was saved. It may succeed later, as when a full disk is cleared."""
+
+
+class Store:
+    """The one writer of a state folder."""
+
+    def __init__(self, folder: Path, keep_days: float = DEFAULT_KEEP_DAYS) -> None:
+        self.folder, self._keep_s = folder, keep_days * 86_400
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock = sqlite3.connect(folder / "lock", timeout=0)
+            self._lock.execute("BEGIN EXCLUSIVE")  # the system releases it however this process ends
+        except (OSError, sqlite3.Error) as error:
+            why = (
+                "another monitor is using it"
+                if "locked" in str(error)
+                else getattr(error, "strerror", None) or error
+            )
+            raise InputError(f"cannot use {folder} for state: {why}") from error
+        with _reading(folder):
+            self._db = sqlite3.connect(folder / FILE_NAME)
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864;"
+            )
+            if _version(self._db) == 0:
+                self._db.executescript(_SCHEMA)
+
+    def checkpoints(self) -> dict[str, bytes]:
+        with _reading(self.folder):
+            return dict(self._db.execute("SELECT stream, state FROM checkpoints"))
+
+    def positions(self) -> dict[str, int]:
+        with _reading(self.folder):
+            return dict(self._db.execute("SELECT source, position FROM positions"))
+
+    def save(self, batch: Batch) -> None:
+        now = time.time()
+        try:
+            with self._db as db:
+                for entry in batch.entries:
+                    self._put(entry, now)
+                db.executemany("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", batch.checkpoints.items())
+                db.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?)", batch.positions.items())
+                db.execute("DELETE FROM events WHERE stored_at < ?", (now - self._keep_s,))
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"cannot save to {self.folder}: {error}") from error
+
+    def close(self) -> None:
+        self._db.close()
+        self._lock.close()
+
+    def _put(self, entry: Entry, now: float) -> None:
+        if entry.event is None:
+            self._db.execute("DELETE FROM events WHERE id = ? AND run = ?", (entry.id, entry.run))
+            return
+        self._db.execute(
+            "INSERT INTO events (id, run, stream, kind, onset_ns, stored_at, json) VALUES (?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (id, run) DO UPDATE SET kind = excluded.kind, stored_at = excluded.stored_at, json = excluded.json",
+            (
+                entry.id,
+                entry.run,
+                entry.stream,
+                entry.event["kind"],
+                entry.onset_ns,
+                now,
+                json.dumps(entry.event),
+            ),
+        )
+
+
+def read_events(
+    folder: Path, stream: str | None = None, kinds: Sequence[str] = (), last: int | None = None
+) -> Iterator[dict[str, Any]]:
+    """In order of onset. Safe while a monitor is writing."""
+    chosen = "SELECT json, onset_ns, id, number FROM events WHERE (:stream IS NULL OR stream = :stream) AND (:kinds = '[]' OR kind IN (SELECT value FROM json_each(:kinds)))"
+    newest = (
+        f"SELECT * FROM ({chosen} ORDER BY onset_ns DESC, id DESC LIMIT :last)"
+        if last is not None
+        else chosen
+    )
+    with reader(folder) as db:
+        rows = db.execute(
+            f"{newest} ORDER BY onset_ns, id, number",
+            {"stream": stream, "kinds": json.dumps(list(kinds)), "last": last},
+        )
+        yield from (json.loads(row[0]) for row in rows)
+
+
+@contextmanager
+def reader(folder: Path) -> Iterator[sqlite3.Connection]:
+    if not (folder / FILE_NAME).is_file():
+        raise InputError(f"{folder} holds no {FILE_NAME}; give the folder that was passed to monitor --state")
+    with (
+        _reading(folder),
+        closing(sqlite3.connect(f"{(folder / FILE_NAME).resolve().as_uri()}?mode=ro", uri=True)) as db,
+    ):
+        _version(db)
+        yield db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise CorruptDataError(
+            f"store format {version} is unknown; this release reads up to format {VERSION}"
+        )
+    return int(version)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, CorruptDataError) as error:
+        raise CorruptDataError(f"cannot read {folder / FILE_NAME}: {error}") from error

@@ -1,0 +1,115 @@
+"""Blocks from a Kafka topic. Offsets are never committed on their own: they are saved with the results."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition, errors
+
+from phasorwatch.broker import Broker
+from phasorwatch.consumers.loop import Source
+from phasorwatch.stream import codec
+from phasorwatch.stream.block import Block
+from phasorwatch.stream.errors import CorruptDataError
+
+log = logging.getLogger("phasorwatch")
+
+_POLL_MS = 200
+_FETCH_BYTES = 16 << 20  # with one fetch ahead, this bounds what a slow consumer holds
+_LOGGED_CORRUPT_RECORDS = 10
+
+
+class Subscriber(Source):
+    """Reads every partition, from the saved positions or else from the start."""
+
+    def __init__(self, broker: Broker, counters: Counter[str], **settings: Any) -> None:
+        self._broker, self._counters = broker, counters
+        self._partitions = broker.ensure_topic(broker.topic, broker.partitions)
+        self._next: dict[int, int] = {}
+        with broker.reaching():
+            self._consumer = KafkaConsumer(
+                **broker.client_settings(),
+                enable_auto_commit=False,
+                auto_offset_reset="none",  # the default would skip lost data in silence
+                check_crcs=False,  # a block has its own checksum, and poll() never gets past a bad one of Kafka's
+                fetch_max_bytes=_FETCH_BYTES,
+                max_partition_fetch_bytes=_FETCH_BYTES // 2,
+                fetch_max_wait_ms=_POLL_MS,
+                metadata_max_age_ms=30_000,
+                **settings,
+            )
+
+    def start_at(self, positions: Mapping[str, int]) -> None:
+        self._assign(
+            {partition: positions.get(self._key(partition)) for partition in range(self._partitions)}
+        )
+
+    def positions(self) -> Mapping[str, int]:
+        return {self._key(partition): offset for partition, offset in self._next.items()}
+
+    def blocks(self) -> Iterator[Block | None]:
+        while True:
+            records = self._poll()
+            if not records:
+                yield None
+            for record in records:
+                yield self._decode(record)
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=2000)
+
+    def _key(self, partition: int) -> str:
+        return f"{self._broker.topic}/{partition}"
+
+    def _partition(self, partition: int) -> Any:
+        return TopicPartition(self._broker.topic, partition)
+
+    def _assign(self, offsets: Mapping[int, int | None]) -> None:
+        self._consumer.assign([self._partition(partition) for partition in offsets])
+        self._seek(offsets)
+
+    def _seek(self, offsets: Mapping[int, int | None]) -> None:
+        with self._broker.reaching():
+            earliest = self._consumer.beginning_offsets([self._partition(partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self._next[partition] = earliest[self._partition(partition)] if offset is None else offset
+            self._consumer.seek(self._partition(partition), self._next[partition])
+
+    def _poll(self) -> list[Any]:
+        try:
+            self._notice_new_partitions()
+            return [record for records in self._consumer.poll(_POLL_MS).values() for record in records]
+        except errors.OffsetOutOfRangeError as error:
+            for partition, wanted in error.args[0].items():
+                self._seek({partition.partition: None})
+                lost = max(0, self._next[partition.partition] - wanted)
+                self._counters["lost_records"] += lost
+                why = (
+                    f"{lost} records were deleted before they were read"
+                    if lost
+                    else "the topic is not the one last read"
+                )
+                log.error("%s: %s; going on from its start", self._key(partition.partition), why)
+            return []
+
+    def _notice_new_partitions(self) -> None:
+        known = self._consumer._cluster.partitions_for_topic(self._broker.topic) or ()
+        if len(known) > self._partitions:
+            self._partitions = len(known)
+            self.start_at(self.positions())
+
+    def _decode(self, record: Any) -> Block | None:
+        self._next[record.partition] = record.offset + 1
+        ends = (
+            (self._consumer.highwater(self._partition(partition)), offset)
+            for partition, offset in self._next.items()
+        )
+        self.lag_records = sum(max(0, end - offset) for end, offset in ends if end is not None)
+        try:
+            return codec.decode(record.value or b"")
+        except CorruptDataError as error:
+            self._counters["corrupt_records"] += 1
+            if self._counters["corrupt_records"] <= _LOGGED_CORRUPT_RECORDS:
+                log.warning("skipped %s offset %d: %s", self._key(record.partition), record.offset, error)
+            return None

@@ -1,0 +1,109 @@
+"""One stream inside the run loop: its Monitor, and what of it has not been saved yet."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from phasorwatch.consumers.snapshot import StreamSnapshot
+from phasorwatch.consumers.store import Entry
+from phasorwatch.stream import checkpoint
+from phasorwatch.stream.areas.report import AreaReport
+from phasorwatch.stream.block import Block
+from phasorwatch.stream.errors import CorruptDataError
+from phasorwatch.stream.events import Event
+from phasorwatch.stream.monitor import Monitor
+
+
+class Watch:
+    def __init__(
+        self, monitor: Monitor, on_event: Callable[[Event], None], saved: bytes | None = None
+    ) -> None:
+        self.monitor, self._on_event = (
+            checkpoint.restore(monitor, _expand(saved)) if saved else monitor,
+            on_event,
+        )
+        self.entries: list[Entry] = []
+        self.changed = False
+        self.urgent = False
+        """A grid event has begun, and is not announced until it is saved."""
+        self._data_at = time.time()
+        self._announced = {event.id: event for event in self.monitor.open_events}
+        self._last_events: dict[str, tuple[float, Event]] = {}
+        self._areas: tuple[object, AreaReport | None] = (None, None)
+
+    def take(self, block: Block) -> None:
+        before = (self.monitor.frames, self.monitor.late_frames)
+        completed = self.monitor.process(block)
+        self.changed = True
+        if (
+            self.monitor.frames,
+            self.monitor.late_frames,
+        ) != before:  # frames with no value in them are silence
+            self._data_at = time.time()
+        for event in completed:
+            self._announced.pop(event.id, None)
+            self._last_events[event.kind] = (self._data_at, event)
+            self._enter(event)
+        if self._announced or self.monitor.has_open_events:
+            self._announce()
+
+    def state(self) -> bytes:
+        sink = pa.BufferOutputStream()
+        with pa.CompressedOutputStream(sink, "zstd") as stream:
+            stream.write(checkpoint.save(self.monitor))
+        return bytes(sink.getvalue())
+
+    def saved(self) -> None:
+        self.entries, self.changed, self.urgent = [], False, False
+
+    def snapshot(self) -> StreamSnapshot | None:
+        monitor, analysis = self.monitor, self.monitor.analysis
+        if analysis is None:
+            return None
+        if (key := (analysis.areas, analysis.areas and analysis.areas.observations)) != self._areas[0]:
+            self._areas = (
+                key,
+                analysis.area_report(),
+            )  # a report keeps the scores that a scrape has paid for
+        return StreamSnapshot(
+            layout=analysis.timeline.layout,
+            run=analysis.timeline.run,
+            finished=monitor.finished,
+            frames=monitor.frames,
+            late_frames=monitor.late_frames,
+            next_ns=analysis.next_ns,
+            data_at=self._data_at,
+            event_counts=dict(monitor.event_counts),
+            last_events=dict(self._last_events),
+            open_events=tuple(self._announced.values()),
+            areas=self._areas[1],
+            peak_deviation=np.max(analysis.recent_peak, axis=0),
+            threshold=analysis.detector.threshold,
+            reporting=analysis.detector.reporting,
+            bad_frames=analysis.quality.totals.copy(),
+            failures=dict(analysis.failures),
+        )
+
+    def _announce(self) -> None:
+        now_open = {event.id: event for event in self.monitor.open_events}
+        for event in now_open.values():
+            if event.id not in self._announced:
+                self._enter(event)
+                self.urgent |= event.deviation is not None
+        for event in self._announced.values():
+            if event.id not in now_open:  # such as zeros that proved to be a bolted fault
+                self.entries.append(Entry(event.id, event.run, event.stream, event.onset_ns, None))
+        self._announced = now_open
+
+    def _enter(self, event: Event) -> None:
+        self.entries.append(Entry(event.id, event.run, event.stream, event.onset_ns, event.to_dict()))
+        self._on_event(event)
+
+
+def _expand(saved: bytes) -> bytes:
+    try:
+        return bytes(pa.input_stream(pa.py_buffer(saved), compression="zstd").read())
+    except OSError as error:
+        raise CorruptDataError(f"the checkpoint is damaged: {error}") from error

@@ -1,0 +1,69 @@
+"""Events and areas in words, for terminals and logs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from phasorwatch.stream.text import printable
+
+_MOST_NAMES = 12
+
+
+def names(buses: Sequence[str], most: int = _MOST_NAMES) -> str:
+    return printable(", ".join(buses[:most])) + (
+        f" and {len(buses) - most} more" if len(buses) > most else ""
+    )
+
+
+def event_line(event: Mapping[str, Any]) -> str:
+    when = event["start"] or f"{event['offset_s']:.3f} s"
+    length = (
+        "ongoing"
+        if event["ongoing"]
+        else ""
+        if event["duration_s"] is None
+        else f"{event['duration_s']:.3g} s"
+    )
+    facts = []
+    if event["deviation"] is not None:
+        rose = (
+            event["kind"] == "swell"
+            or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2
+        )
+        facts.append(
+            f"bus {names([event['bus']])} to {event['max_voltage_ratio' if rose else 'min_voltage_ratio']:.1%}"
+        )
+        if event["fault_type"]:
+            facts.append(f"{event['fault_type']} {event['phases'] or ''}".strip())
+        if event["location"] != event["bus"] and event["location"]:
+            facts.append(f"located at {names([event['location']])}")
+        if len(event["buses"]) > 1:
+            facts.append(f"seen at {len(event['buses'])} buses")
+        if event["likelihood"]:
+            facts.append(f"likelihood {'under ' * event['likelihood_is_bound']}{event['likelihood']:.1g}")
+        facts += [event["cause"].replace("_", " ")] if event.get("cause") else []
+    elif event["kind"] == "regrouping":
+        facts.append(f"{event['k_before']} areas to {event['k']}; moved: {names(event['buses'], 6)}")
+    else:
+        facts.append(f"{event['cause'].replace('_', ' ')}: {names(event['buses'], 6)}")
+    return f"{when:>24}  {event['kind']:<17} {length:>9}  {', '.join(facts)}"
+
+
+def area_lines(clustering: Mapping[str, Any]) -> list[str]:
+    if clustering["k"] is None:
+        return ["Areas: not known yet"]
+    figures = ", ".join(
+        f"{name} {clustering[name]:.2f}"
+        for name in ("r_pos", "r_pos_split", "silhouette")
+        if clustering[name] is not None
+    )
+    state = "converged" if clustering["converged"] else "not converged"
+    members = defaultdict(list)
+    for bus, area in clustering["labels"].items():
+        members[area].append(bus)
+    pilots = {each["area"]: f" (pilot {names([each['pilot']])})" for each in clustering["areas"]}
+    return [
+        f"Areas: {clustering['k']}, {state} after {clustering['observations']:,} observations ({figures})",
+        *(f"  area {area}{pilots.get(area, '')}: {names(buses)}" for area, buses in sorted(members.items())),
+        *([f"Critical buses: {names(clustering['critical_buses'])}"] if clustering["critical_buses"] else []),
+    ]

@@ -1,0 +1,101 @@
+"""How to reach Kafka: shared by the side that publishes blocks and the side that reads them."""
+
+import logging
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from kafka import KafkaAdminClient, errors
+
+from phasorwatch.stream.errors import InputError
+
+DEFAULT_PARTITIONS = 12
+_CONNECT_TIMEOUT_MS = 8000
+
+# kafka-python logs every failed attempt to connect, many times a second. The commands say it once.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Broker:
+    hosts: str
+    topic: str
+    partitions: int = DEFAULT_PARTITIONS
+    tls: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    sasl_mechanism: str = "SCRAM-SHA-512"
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not all(
+            re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", host.strip())
+            for host in self.hosts.split(",")
+        ):
+            raise InputError("--kafka takes HOST:PORT, or several with commas between")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", self.topic):
+            raise InputError(
+                f"the topic {self.topic!r} may have only letters, digits, dots, dashes and underscores"
+            )
+        if self.user and not self.password:
+            raise InputError("a Kafka user needs PHASORWATCH_KAFKA_PASSWORD or --kafka-password-file")
+
+    def client_settings(self) -> dict[str, Any]:
+        secure = self.tls or bool(self.ca_file or self.cert_file)
+        settings: dict[str, Any] = {
+            "bootstrap_servers": [host.strip() for host in self.hosts.split(",")],
+            "bootstrap_timeout_ms": _CONNECT_TIMEOUT_MS,
+            "reconnect_backoff_max_ms": 2000,
+            "security_protocol": "SASL_" * bool(self.user) + ("SSL" if secure else "PLAINTEXT"),
+        }
+        if secure:
+            try:
+                settings["ssl_context"] = context = ssl.create_default_context(cafile=self.ca_file)
+                if self.cert_file:
+                    context.load_cert_chain(self.cert_file, self.key_file)
+            except OSError as error:
+                files = ", ".join(filter(None, (self.ca_file, self.cert_file, self.key_file)))
+                raise InputError(f"cannot load the TLS files {files}: {error.strerror or error}") from error
+        if self.user:
+            settings |= {
+                "sasl_mechanism": self.sasl_mechanism,
+                "sasl_plain_username": self.user,
+                "sasl_plain_password": self.password,
+            }
+        return settings
+
+    def ensure_topic(self, topic: str, partitions: int, configs: Mapping[str, str] | None = None) -> int:
+        """Creates it if it is absent. Returns its number of partitions."""
+        with self.reaching():
+            admin = KafkaAdminClient(**self.client_settings())
+            try:
+                if topic not in admin.list_topics():
+                    wanted = {topic: {"num_partitions": partitions, "configs": dict(configs or {})}}
+                    try:
+                        admin.create_topics(wanted)
+                    except errors.TopicAlreadyExistsError:
+                        pass  # another process was quicker
+                admin.wait_for_topics([topic], timeout_ms=30_000)
+                return len(admin.describe_topics([topic])[0]["partitions"])
+            finally:
+                admin.close()
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turns a failure to connect into one message, which never holds the password."""
+        try:
+            yield
+        except errors.KafkaError as error:
+            refused = "auth" in f"{type(error).__name__} {error}".lower()
+            if refused and self.user:
+                raise InputError(
+                    f"Kafka at {self.hosts} refused user {self.user!r}: check the password and its rights"
+                ) from None
+            hint = "is it running, and are its TLS and SASL settings the same as these?"
+            cause = str(error).replace(self.password, "…") if self.password else str(error)
+            raise InputError(f"cannot use Kafka at {self.hosts} ({cause}): {hint}") from None

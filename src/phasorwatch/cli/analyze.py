@@ -1,0 +1,53 @@
+"""phasorwatch analyze"""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from phasorwatch.cli import wiring
+from phasorwatch.cli.progress import with_progress
+from phasorwatch.consumers import wording
+from phasorwatch.consumers.loop import Loop
+from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import printable
+
+_MOST_LISTED = 50
+
+
+def run(arguments: Namespace) -> None:
+    source = wiring.source(arguments)
+    stop = wiring.Stop()
+    loop = Loop(wiring.monitor_maker(arguments, keep_events=True), stop)
+    blocks = source.ticking_blocks(arguments.duration)
+    loop.run(with_progress(blocks, lambda: source.progress, "analysing"))
+    if stop.is_set() and not source.is_live:
+        raise KeyboardInterrupt
+    watch = loop.watches.get(arguments.stream)
+    if watch is None or not watch.monitor.frames:
+        raise InputError(f"{', '.join(arguments.sources[:3])}: there is not one value in the data")
+    watch.monitor.finish()
+    summary = watch.monitor.summary()
+    summary["notes"] += source.notes.lines.values()
+    print(json.dumps(summary) if arguments.json else "\n".join(_lines(summary)))
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    events = summary["events"]
+    counts = ", ".join(
+        f"{count:,} {kind}" for kind, count in Counter(event["kind"] for event in events).most_common()
+    )
+    # Grid events come before data events, and the deepest of them first.
+    chosen = {
+        id(event) for event in sorted(events, key=lambda event: -(event["deviation"] or 0))[:_MOST_LISTED]
+    }
+    lines = [
+        f"{summary['frames']:,} frames of {summary['buses']:,} {'bus' if summary['buses'] == 1 else 'buses'} at {summary['rate_fps']:g} frames/s",
+        f"Events: {counts or 'none'}",
+        *(wording.event_line(event) for event in events if id(event) in chosen),
+    ]
+    if len(events) > _MOST_LISTED:
+        lines.append(f"  and {len(events) - _MOST_LISTED:,} milder ones; --json lists all")
+    if summary["clustering"] and summary["clustering"]["k"]:
+        lines += wording.area_lines(summary["clustering"])
+    return lines + [f"Note: {printable(note)}" for note in summary["notes"]]

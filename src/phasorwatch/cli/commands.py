@@ -1,0 +1,198 @@
+"""The commands and their options, as data. Importing this loads nothing heavy, so --help is quick."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from phasorwatch.cli.options import Option, choice, flag, number
+from phasorwatch.stream.settings import Settings
+
+
+@dataclass(frozen=True)
+class Command:
+    """Its code is run(arguments) in the module of its name."""
+
+    help: str
+    groups: dict[str, tuple[Option, ...]]
+    positional: dict[str, str] = field(default_factory=dict)
+    """The keywords of argparse's add_argument."""
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for group in self.groups.values() for option in group] + list(LOGGING)
+
+
+ANALYSIS = tuple(
+    Option(
+        each.name,
+        each.metadata["help"],
+        number(*each.metadata["range"], whole=each.type is int),
+        each.default,
+    )
+    for each in fields(Settings)
+)
+READING = (
+    Option("map", "channel map, as written by inspect --write-map", Path, metavar="FILE"),
+    Option(
+        "rate", "frames/s, for a table whose time stamps are absent or too coarse", number(0), metavar="FPS"
+    ),
+    Option(
+        "time_zone", "zone of time stamps that state none, such as Europe/Berlin; else UTC", metavar="ZONE"
+    ),
+    Option("date_order", "for dates such as 01/02/2026", choice("dmy", "mdy"), metavar="dmy|mdy"),
+    Option("wait_s", "how long live frames wait for a slow PMU", number(0, 9), 0.5, "S"),
+)
+KAFKA = (
+    Option("kafka", "Kafka brokers, as HOST:PORT,HOST:PORT", metavar="HOSTS"),
+    Option("topic", "topic of the blocks; created if absent", default="phasorwatch.blocks", metavar="NAME"),
+    Option("partitions", "partitions of a topic that is created", number(1, 10_000, whole=True), 12, "N"),
+    Option("kafka_tls", "connect with TLS, trusting the system's authorities", flag, False),
+    Option("kafka_ca_file", "connect with TLS, trusting this authority", metavar="FILE"),
+    Option("kafka_cert_file", "client certificate", metavar="FILE"),
+    Option("kafka_key_file", "its key", metavar="FILE"),
+    Option(
+        "kafka_user", "SASL user; the password is PHASORWATCH_KAFKA_PASSWORD, or in a file", metavar="NAME"
+    ),
+    Option("kafka_password_file", "file that holds the SASL password", Path, metavar="FILE"),
+    Option(
+        "kafka_mechanism",
+        "SASL mechanism",
+        choice("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"),
+        "SCRAM-SHA-512",
+        "NAME",
+    ),
+)
+LOGGING = (
+    Option(
+        "log_level",
+        "debug, info, warning or error",
+        choice("debug", "info", "warning", "error"),
+        "info",
+        "LEVEL",
+    ),
+    Option("log_format", "text, or json for one object a line", choice("text", "json"), "text", "FORMAT"),
+)
+_STREAM = Option("stream", "name of the stream", default="grid", metavar="NAME")
+_JSON = Option("json", "print one JSON value and nothing else", flag, False)
+_SPEED = Option("speed", "multiple of real time; 0 is as fast as possible", number(0), 1.0)
+_BLOCK = Option(
+    "block_s",
+    "seconds of data in a block; by default 0.1 in real time and up to 1",
+    number(0.001, 60),
+    metavar="S",
+)
+_DURATION = Option("duration", "stop after so many seconds of data", number(0.001), metavar="S")
+_STATE = Option("state", "folder for events and checkpoints", Path, metavar="DIR")
+_DAEMON = (
+    Option("listen", "address of the HTTP endpoints", default="127.0.0.1:9718", metavar="HOST:PORT"),
+    _STATE,
+    Option("stale_s", "health fails when no data has come for this long", number(0.1), 15.0, "S"),
+    Option("keep_days", "how long stored events are kept", number(0.001), 400.0, "DAYS"),
+)
+_SOURCES = {
+    "dest": "sources",
+    "metavar": "SOURCE",
+    "nargs": "+",
+    "help": "files, folders, globs, or tcp:// and udp:// addresses",
+}
+_SCENARIO = (
+    Option("rate", "frames/s", number(10, 120), 30.0, "FPS"),
+    Option("seed", "seed of all randomness", number(0, 2**31 - 1, whole=True), 0, "N"),
+    Option("nominal_hz", "50 or 60; by default the case's own", number(50, 60), metavar="HZ"),
+    Option("offset_hz", "how far the mean frequency is from nominal", number(-2, 2), -0.02, "HZ"),
+    Option("load_spread", "standard deviation of each load, as a share of it", number(0, 0.2), 0.01),
+    Option("load_memory_s", "time constant with which loads wander", number(0.001), 5.0, "S"),
+    Option("noise", "standard deviation of each phasor, in per unit and radians", number(0, 0.05), 0.0005),
+    Option("coverage", "share of the buses that have a PMU", number(0.0001, 1), 1.0),
+    Option(
+        "event",
+        "one incident, such as fault,at=10,bus=16,type=SLG or trip,at=60,bus=16,to=17",
+        default=(),
+        metavar="SPEC",
+        many=True,
+    ),
+    Option(
+        "every",
+        "random incidents, as KIND=SECONDS; with no --event or --every, fault=30",
+        default=(),
+        metavar="KIND=S",
+        many=True,
+    ),
+    Option("quiet", "no incidents but those that are listed", flag, False),
+)
+
+COMMANDS = {
+    "demo": Command(
+        "monitor a simulated IEEE 39 grid with disturbances, in one process",
+        {"options": (*_DAEMON, _SPEED, _DURATION), "analysis": ANALYSIS},
+    ),
+    "simulate": Command(
+        "make PMU data for a pandapower case",
+        {
+            "output": (
+                Option("out", "write a .csv or .parquet table", Path, metavar="FILE"),
+                Option("serve", "serve C37.118 at tcp://HOST:PORT or udp://HOST:PORT", metavar="URL"),
+                Option("truth", "write what was injected, as JSON", Path, metavar="FILE"),
+                Option(
+                    "duration",
+                    "seconds of data; by default 60 for --out, and otherwise for ever",
+                    number(0.001),
+                    metavar="S",
+                ),
+                Option(
+                    "speed",
+                    "multiple of real time; by default 0 (flat out) for --kafka with a duration, else 1",
+                    number(0),
+                ),
+                _BLOCK,
+                _STREAM,
+            ),
+            "scenario": _SCENARIO,
+            "Kafka": KAFKA,
+        },
+        {
+            "dest": "case",
+            "metavar": "CASE",
+            "help": "such as case39 or case300, or a pandapower .json or .xlsx file",
+        },
+    ),
+    "replay": Command(
+        "publish recordings or live PMUs to Kafka",
+        {"options": (_SPEED, _BLOCK, _STREAM, _DURATION), "reading": READING, "Kafka": KAFKA},
+        _SOURCES,
+    ),
+    "monitor": Command(
+        "run the daemon on Kafka, on live PMUs or on files",
+        {"options": (*_DAEMON, _SPEED, _STREAM), "analysis": ANALYSIS, "reading": READING, "Kafka": KAFKA},
+        {**_SOURCES, "nargs": "*"},
+    ),
+    "analyze": Command(
+        "monitor recordings at full speed, then summarise",
+        {"options": (_JSON, _STREAM, _DURATION), "analysis": ANALYSIS, "reading": READING},
+        _SOURCES,
+    ),
+    "inspect": Command(
+        "show what is understood of recordings",
+        {
+            "options": (
+                _JSON,
+                Option("write_map", "write a channel map to edit", Path, metavar="FILE"),
+                _DURATION,
+            ),
+            "reading": READING,
+        },
+        _SOURCES,
+    ),
+    "events": Command(
+        "list stored events",
+        {
+            "options": (
+                _STATE,
+                _JSON,
+                Option("csv", "print CSV", flag, False),
+                Option("stream", "only this stream", metavar="NAME"),
+                Option("kind", "only this kind; may be repeated", default=(), metavar="KIND", many=True),
+                Option("last", "only the latest N", number(1, 10**9, whole=True), metavar="N"),
+            )
+        },
+    ),
+}

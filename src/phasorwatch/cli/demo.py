@@ -1,0 +1,62 @@
+"""phasorwatch demo"""
+
+import itertools
+import time
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from phasorwatch.cli import wiring
+from phasorwatch.cli.daemon import daemon
+from phasorwatch.consumers import wording
+from phasorwatch.consumers.loop import Loop
+from phasorwatch.producers.pace import paced
+from phasorwatch.stream.block import NS_PER_S, Block, Run
+from phasorwatch.stream.events import Event
+
+_HISTORY_S = 120  # run flat out first, so that the areas are there at once
+_EVERY_S = {"fault": 25.0, "dropout": 60.0, "spike": 90.0, "frozen": 180.0, "clock_loss": 240.0}
+
+
+def run(arguments: Namespace) -> None:
+    stop = wiring.Stop()
+    with daemon(arguments, stop, _print_event) as (loop, _):
+        print(
+            f"Simulating the IEEE 39-bus grid: {_HISTORY_S} s of history, then real time. Ctrl-C stops.",
+            flush=True,
+        )
+        blocks = _simulate(arguments.duration)
+        history = list(itertools.islice(blocks, _HISTORY_S))
+        loop.run(_with_areas(loop, itertools.chain(history, paced(blocks, arguments.speed))))
+
+
+def _simulate(duration_s: float | None) -> Iterator[Block]:
+    from phasorwatch.producers.simulation.grid import Grid
+    from phasorwatch.producers.simulation.scenario import Incident, Scenario
+    from phasorwatch.producers.simulation.simulator import Simulator
+
+    incidents = (
+        Incident("fault", _HISTORY_S + 0.3, "16", 0.1, 0.2, "SLG", "B"),
+        Incident("trip", _HISTORY_S + 60, "15", to_bus="16"),
+    )
+    scenario = Scenario(incidents=incidents, every_s=_EVERY_S, calm_s=_HISTORY_S + 5)
+    simulator = Simulator(Grid.load("case39"), scenario)
+    start_ns = (int(time.time()) - _HISTORY_S) * NS_PER_S
+    return simulator.blocks(duration_s and _HISTORY_S + duration_s, Run("demo", str(start_ns)), start_ns)
+
+
+def _with_areas(loop: Loop, blocks: Iterable[Block | None]) -> Iterator[Block | None]:
+    """Prints the areas when the history is in, and whenever they have converged on something else."""
+    shown = None
+    for count, block in enumerate(blocks, 1):
+        yield block
+        analysis = loop.watches["demo"].monitor.analysis
+        if count >= _HISTORY_S and analysis and (areas := analysis.areas):
+            settled = shown is None or (areas.converged and areas.stage == "settled")
+            if settled and (labels := areas.labels.tolist()) != shown and (report := analysis.area_report()):
+                shown = labels
+                print("\n".join(wording.area_lines(report.to_dict())), flush=True)
+
+
+def _print_event(event: Event) -> None:
+    if not event.ongoing:
+        print(wording.event_line(event.to_dict()), flush=True)

@@ -1,0 +1,45 @@
+"""phasorwatch events"""
+
+import csv
+import itertools
+import json
+import sys
+from argparse import Namespace
+from typing import Any
+
+from phasorwatch.consumers.store import read_events
+from phasorwatch.consumers.wording import event_line
+from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import as_spreadsheet_text
+
+_COLUMNS = ["id", "stream", "kind", "start", "offset_s", "duration_s", "ongoing", "bus", "buses", "deviation", "min_voltage_ratio", "max_voltage_ratio", "likelihood", "fault_type", "phases", "location", "cause"]
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.state is None or (arguments.json and arguments.csv):
+        raise InputError("events needs --state DIR, and at most one of --json and --csv")
+    if arguments.kind:
+        from phasorwatch.stream.events import Kind
+
+        if unknown := {kind.lower() for kind in arguments.kind} - set(Kind):
+            raise InputError(f"unknown kind {min(unknown)!r}; use one of {', '.join(Kind)}")
+    events = read_events(
+        arguments.state, arguments.stream, [kind.lower() for kind in arguments.kind], arguments.last
+    )
+    events = itertools.chain(list(itertools.islice(events, 1)), events)  # any error comes before any output
+    if arguments.json:
+        print("[", end="")
+        sys.stdout.writelines(
+            f"{',' * bool(count)}\n{json.dumps(event)}" for count, event in enumerate(events)
+        )
+        print("\n]")
+    elif arguments.csv:
+        rows = ([_cell(event.get(column)) for column in _COLUMNS] for event in events)
+        csv.writer(sys.stdout, lineterminator="\n").writerows(itertools.chain([_COLUMNS], rows))
+    else:
+        sys.stdout.writelines(f"{event_line(event)}\n" for event in events)
+
+
+def _cell(value: Any) -> Any:
+    value = ";".join(map(as_spreadsheet_text, value)) if isinstance(value, list) else value
+    return as_spreadsheet_text(value) if isinstance(value, str) else value

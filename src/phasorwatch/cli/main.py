@@ -1,0 +1,65 @@
+"""The entry point: parses the command line, runs one command, and turns errors into exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import phasorwatch
+from phasorwatch.cli import logs, options
+from phasorwatch.cli.commands import COMMANDS, LOGGING
+from phasorwatch.stream.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="phasorwatch",
+        description="A streaming monitor for power-grid phasor measurements.",
+        epilog="Each option can also be a PHASORWATCH_* variable, or a key in the --config file.",
+    )
+    parser.add_argument("--version", action="version", version=f"phasorwatch {phasorwatch.__version__}")
+    parser.add_argument("--config", metavar="FILE", help="TOML file of options")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        sub.add_argument("--config", metavar="FILE", default=argparse.SUPPRESS, help="TOML file of options")
+        if command.positional:
+            sub.add_argument(**command.positional)  # type: ignore[arg-type]
+        for title, members in {**command.groups, "logging": LOGGING}.items():
+            group = sub if title == "options" else sub.add_argument_group(title)
+            for option in members:
+                option.add_to(group)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    # The matrices are small: more threads only spin, and starting them slows every command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        known = {option.name for command in COMMANDS.values() for option in command.options}
+        arguments.origins = options.resolve(arguments, COMMANDS[arguments.command].options, known)
+        logs.start(arguments.log_level, arguments.log_format)
+        import_module(f"phasorwatch.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        logs.last_words(str(error), getattr(arguments, "log_format", None))
+        return BAD_INPUT
+    except BrokenPipeError:  # the reader, such as head, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        logs.last_words(f"{where}{error.strerror or error}", arguments.log_format)
+        return BAD_INPUT if error.filename else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

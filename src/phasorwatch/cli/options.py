@@ -1,0 +1,153 @@
+"""An option's value comes from its flag, then its PHASORWATCH_ variable, then the config file, then its default."""
+
+import argparse
+import difflib
+import math
+import os
+import tomllib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phasorwatch.stream.errors import InputError
+
+_TRUTHS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    help: str
+    read: Callable[[str], Any] = str
+    """From text. `flag` makes a switch."""
+    default: Any = None
+    metavar: str | None = None
+    many: bool = False
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "PHASORWATCH_" + self.name.upper()
+
+    def add_to(self, group: Any) -> None:
+        shown = (
+            ""
+            if (self.default in (None, False, ()) and self.default != 0.0) or self.read is flag
+            else f" (default: {self.default})"
+        )
+        described = {"help": (self.help + shown).replace("%", "%%"), "default": None, "dest": self.name}
+        if self.read is flag:
+            group.add_argument(self.flag, action="store_const", const="true", **described)
+        else:
+            group.add_argument(
+                self.flag, action="append" if self.many else "store", metavar=self.metavar or "X", **described
+            )
+
+    def convert(self, given: Any, origin: str) -> Any:
+        if isinstance(given, list) and self.name == "kafka":
+            given = ",".join(map(str, given))
+        if isinstance(given, dict) or (isinstance(given, list) and not self.many):
+            raise InputError(f"{origin}: {self.name} takes one value")
+        try:
+            values = [
+                self.read(str(each).strip()) for each in (given if isinstance(given, list) else [given])
+            ]
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{origin}: {self.name} must be {error}, not {given!r}") from None
+        return values if self.many else values[0]
+
+
+def flag(text: str) -> bool:
+    if text.lower() not in _TRUTHS:
+        raise ValueError("true or false")
+    return _TRUTHS[text.lower()]
+
+
+def number(low: float = -math.inf, high: float = math.inf, whole: bool = False) -> Callable[[str], float]:
+    limits = (
+        f" from {low:g} to {high:g}" if high < math.inf else f" of {low:g} or more" if low > -math.inf else ""
+    )
+
+    def read(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not (low <= value <= high and math.isfinite(value)) or (whole and value % 1):
+            raise ValueError(f"a {'whole ' * whole}number{limits}")
+        return int(value) if whole else value
+
+    return read
+
+
+def choice(*allowed: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if found := [each for each in allowed if each.lower() == text.lower()]:
+            return found[0]
+        raise ValueError(f"one of {', '.join(allowed)}")
+
+    return read
+
+
+def resolve(
+    arguments: argparse.Namespace, options: Sequence[Option], known: Collection[str]
+) -> dict[str, str]:
+    """Fills in the arguments, and returns where each value came from. One file may serve all commands, so
+    `known` names the options of all."""
+    path = arguments.config or os.environ.get("PHASORWATCH_CONFIG")
+    config = _load(path, known) if path else {}
+    origins = {}
+    for option in options:
+        candidates = {
+            option.flag: getattr(arguments, option.name),
+            option.variable: os.environ.get(option.variable) or None,
+            str(path): config.get(option.name),
+        }
+        origin = next((origin for origin, given in candidates.items() if given is not None), None)
+        setattr(
+            arguments, option.name, option.convert(candidates[origin], origin) if origin else option.default
+        )
+        origins[option.name] = origin or "default"
+    return origins
+
+
+def _load(path: str, known: Collection[str]) -> Mapping[str, Any]:
+    try:
+        stated = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    # Sections only group keys for the reader; [kafka] user = … is kafka_user.
+    entries = [(key, value, "") for key, value in stated.items() if not isinstance(value, dict)]
+    entries += [
+        (key, value, f"{name}_")
+        for name, table in stated.items()
+        if isinstance(table, dict)
+        for key, value in table.items()
+    ]
+    config: dict[str, Any] = {}
+    for key, value, section in entries:
+        spellings = [(prefix + key).lower().replace("-", "_") for prefix in (section, "")]
+        name = next((spelling for spelling in spellings if spelling in known), None)
+        if name is None:
+            near = difflib.get_close_matches(spellings[0], known, 1)
+            raise InputError(
+                f"{path}: unknown setting {key!r}" + (f"; did you mean {near[0]}?" if near else "")
+            )
+        if config.setdefault(name, value) != value:
+            raise InputError(f"{path}: {name} is set twice")
+    return config
