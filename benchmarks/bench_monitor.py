@@ -46,12 +46,7 @@ class LeanBaseline:
 
 def run(grid, buses, seconds, every_s):
     scenario = Scenario(rate_fps=60, coverage=buses / len(grid.buses), every_s=every_s, seed=7)
-    monitor, baseline, clock, memory = (
-        phasorwatch.Monitor(keep_events=False),
-        LeanBaseline(buses),
-        CpuClock(),
-        [],
-    )
+    monitor, baseline, clock, memory = (phasorwatch.Monitor(keep_events=False), LeanBaseline(buses), CpuClock(), [])
     for block in Simulator(grid, scenario).blocks(seconds):
         finite = np.nan_to_num(block.values)  # the baseline has no masking
         with clock("baseline"):
@@ -71,10 +66,7 @@ def main():
     grid = Grid.load("case2869pegase")
     with threadpool_limits(1):
         run(grid, 50, 70, {"fault": 10})
-        for name, every_s in {
-            "quiet": {},
-            "a fault a minute, a dropout a second": {"fault": 60, "dropout": 1},
-        }.items():
+        for name, every_s in {"quiet": {}, "a fault a minute, a dropout a second": {"fault": 60, "dropout": 1}}.items():
             ms, memory = run(grid, 2000, seconds, every_s)
             report(f"{name}: Monitor", ms["monitor"], "ms/s")
             report(f"{name}: lean baseline", ms["baseline"], "ms/s")
@@ -82,11 +74,7 @@ def main():
             report(f"{name}: Monitor over copying the input", ms["monitor"] / ms["copy"])
             report(f"{name}: most memory, simulator and baseline included", max(memory), "MB", "500")
             third = len(memory) // 3
-            report(
-                f"{name}: growth, second third to last",
-                max(memory[-third:]) - max(memory[third:-third]),
-                "MB",
-            )
+            report(f"{name}: growth, second third to last", max(memory[-third:]) - max(memory[third:-third]), "MB")
 
 
 if __name__ == "__main__":

@@ -45,64 +45,119 @@ def _of_areas(name: str, meaning: str, value: Callable[[AreaReport], Any]) -> _S
 def _by_bus(name: str, meaning: str, values: Callable[[StreamSnapshot], Any]) -> _Spec:
     def rows(stream: StreamSnapshot) -> Rows:
         shown = [] if (array := values(stream)) is None else array[:MAX_BUS_SERIES].tolist()
-        return (
-            (bus, value)
-            for bus, value in zip(stream.layout.buses, shown, strict=False)
-            if 0 <= value < np.inf
-        )
+        return ((bus, value) for bus, value in zip(stream.layout.buses, shown, strict=False) if 0 <= value < np.inf)
 
     return _Spec(name, meaning, rows, ("bus",))
 
 
+def _pilots(stream: StreamSnapshot) -> list[dict[str, Any]]:
+    return stream.areas.pilots if stream.areas else []
+
+
 def _last_sag(field: str) -> Callable[[StreamSnapshot], Any]:
-    return lambda stream: (
-        getattr(stream.last_events[Kind.SAG][1], field) if Kind.SAG in stream.last_events else None
-    )
+    return lambda stream: getattr(stream.last_events[Kind.SAG][1], field) if Kind.SAG in stream.last_events else None
 
 
 SPECS = (
     _one("frames_total", "Frames with data.", lambda stream: stream.frames),
     _one("late_frames_total", "Frames that came again or too late.", lambda stream: stream.late_frames),
     _one("last_data_timestamp_seconds", "When data last arrived, by this host's clock.", lambda stream: stream.data_at),
-    _one("last_frame_timestamp_seconds", "The measurement time of the last frame.", lambda stream: stream.next_ns / 1e9),
+    _one(
+        "last_frame_timestamp_seconds", "The measurement time of the last frame.", lambda stream: stream.next_ns / 1e9
+    ),
     _one("replay", "1 for recorded or simulated data, 0 for live PMUs.", lambda stream: not stream.run.live),
     _one("finished", "1 once a replay has reached its end.", lambda stream: stream.finished),
     _one("frame_rate_hertz", "Frames a second.", lambda stream: stream.layout.rate_fps),
     _one("buses", "Buses in the stream.", lambda stream: len(stream.layout.buses)),
     _one("buses_reporting", "Buses that have usable data now.", lambda stream: stream.reporting.sum()),
-    _one("deviation_max", "The largest voltage deviation of the last 30 to 60 s.", lambda stream: stream.recent_deviation),
-    _Spec("events_total", "Completed events.", lambda stream: ((kind, stream.event_counts.get(kind, 0)) for kind in Kind), ("kind",)),
-    _Spec("open_events", "Events that have begun and not ended.",
-          lambda stream: ((kind, sum(event.kind == kind for event in stream.open_events)) for kind in Kind), ("kind",)),
-    _Spec("last_event_timestamp_seconds", "When the latest event of a kind was completed, by this host's clock.",
-          lambda stream: ((kind, at) for kind, (at, _) in stream.last_events.items()), ("kind",)),
-    _one("last_sag_min_voltage_ratio", "The lowest voltage of the latest sag, over its steady state.", _last_sag("min_voltage_ratio")),
+    _one(
+        "deviation_max", "The largest voltage deviation of the last 30 to 60 s.", lambda stream: stream.recent_deviation
+    ),
+    _Spec(
+        "events_total",
+        "Completed events.",
+        lambda stream: ((kind, stream.event_counts.get(kind, 0)) for kind in Kind),
+        ("kind",),
+    ),
+    _Spec(
+        "open_events",
+        "Events that have begun and not ended.",
+        lambda stream: ((kind, sum(event.kind == kind for event in stream.open_events)) for kind in Kind),
+        ("kind",),
+    ),
+    _Spec(
+        "last_event_timestamp_seconds",
+        "When the latest event of a kind was completed, by this host's clock.",
+        lambda stream: ((kind, at) for kind, (at, _) in stream.last_events.items()),
+        ("kind",),
+    ),
+    _one(
+        "last_sag_min_voltage_ratio",
+        "The lowest voltage of the latest sag, over its steady state.",
+        _last_sag("min_voltage_ratio"),
+    ),
     _one("last_sag_duration_seconds", "The length of the latest sag.", _last_sag("duration_s")),
-    _Spec("bad_frames_total", "Masked frames, summed over the buses.",
-          lambda stream: zip(CAUSES, stream.bad_frames.sum(axis=1), strict=True), ("cause",)),
-    _Spec("analysis_failures_total", "Times that an analysis failed and was started afresh.",
-          lambda stream: ((name, stream.failures.get(name, 0)) for name in ANALYSES), ("analysis",)),
+    _Spec(
+        "bad_frames_total",
+        "Masked frames, summed over the buses.",
+        lambda stream: zip(CAUSES, stream.bad_frames.sum(axis=1), strict=True),
+        ("cause",),
+    ),
+    _Spec(
+        "analysis_failures_total",
+        "Times that an analysis failed and was started afresh.",
+        lambda stream: ((name, stream.failures.get(name, 0)) for name in ANALYSES),
+        ("analysis",),
+    ),
     _of_areas("clusters", "The number of areas.", lambda areas: areas.k),
     _of_areas("r_pos", "Likeness of the last two windows' partitions.", lambda areas: areas.r_pos),
-    _of_areas("r_pos_split", "Likeness of the partitions from disjoint halves of the data.", lambda areas: areas.r_pos_split),
+    _of_areas(
+        "r_pos_split", "Likeness of the partitions from disjoint halves of the data.", lambda areas: areas.r_pos_split
+    ),
     _of_areas("converged", "1 while the areas can be trusted.", lambda areas: areas.converged),
     _of_areas("silhouette", "Mean silhouette of the areas.", lambda areas: areas.silhouette),
     _of_areas("davies_bouldin", "Davies-Bouldin index of the areas.", lambda areas: areas.davies_bouldin),
-    _of_areas("variation_of_information", "Between the last two windows' partitions, in nats.", lambda areas: areas.variation_of_information),
+    _of_areas(
+        "variation_of_information",
+        "Between the last two windows' partitions, in nats.",
+        lambda areas: areas.variation_of_information,
+    ),
     _of_areas("observations_total", "Observations that the clustering has taken.", lambda areas: areas.observations),
     _of_areas("drifts_total", "Times that the drift test found a changed grid.", lambda areas: areas.drifts),
-    _Spec("area_buses", "Buses in each area.",
-          lambda stream: ((each["area"], each["buses"]) for each in (stream.areas.pilots if stream.areas else ())), ("area",)),
-    _Spec("critical_bus_explained_ratio", "The share of all motion that each area's pilot bus explains.",
-          lambda stream: ((each["area"], each["pilot"], each["explains"]) for each in (stream.areas.pilots if stream.areas else ())), ("area", "bus")),
-    _Spec("area_coupling", "How alike two areas move; 1 for the closest pair.",
-          lambda stream: (tuple(edge.values()) for edge in (stream.areas.graph if stream.areas else ())), ("from_area", "to_area")),
+    _Spec(
+        "area_buses",
+        "Buses in each area.",
+        lambda stream: ((each["area"], each["buses"]) for each in _pilots(stream)),
+        ("area",),
+    ),
+    _Spec(
+        "critical_bus_explained_ratio",
+        "The share of all motion that each area's pilot bus explains.",
+        lambda stream: ((each["area"], each["pilot"], each["explains"]) for each in _pilots(stream)),
+        ("area", "bus"),
+    ),
+    _Spec(
+        "area_coupling",
+        "How alike two areas move; 1 for the closest pair.",
+        lambda stream: (tuple(edge.values()) for edge in (stream.areas.graph if stream.areas else ())),
+        ("from_area", "to_area"),
+    ),
     _by_bus("bus_area", "The number of the bus's area.", lambda stream: stream.areas and stream.areas.all_labels),
-    _by_bus("bus_deviation_max", "The bus's largest voltage deviation of the last 30 to 60 s.", lambda stream: stream.peak_deviation),
-    _by_bus("bus_deviation_threshold", "The deviation at which the bus opens an event.", lambda stream: stream.threshold),
+    _by_bus(
+        "bus_deviation_max",
+        "The bus's largest voltage deviation of the last 30 to 60 s.",
+        lambda stream: stream.peak_deviation,
+    ),
+    _by_bus(
+        "bus_deviation_threshold", "The deviation at which the bus opens an event.", lambda stream: stream.threshold
+    ),
     _by_bus("bus_bad_frames_total", "The bus's masked frames.", lambda stream: stream.bad_frames.sum(axis=0)),
-    _one("buses_without_series", "Buses past the cap on series of their own.", lambda stream: max(0, len(stream.layout.buses) - MAX_BUS_SERIES)),
-)  # fmt: skip
+    _one(
+        "buses_without_series",
+        "Buses past the cap on series of their own.",
+        lambda stream: max(0, len(stream.layout.buses) - MAX_BUS_SERIES),
+    ),
+)
 WORKER_COUNTERS = {
     "blocks": "Blocks processed.",
     "processing_seconds": "Time spent on them.",
@@ -120,9 +175,7 @@ def stream_metrics(streams: Iterable[StreamSnapshot], timestamp: float | None = 
         for stream in streams:
             for *labels, value in spec.rows(stream):
                 if value is not None:
-                    family.add_metric(
-                        [stream.run.stream, *map(str, labels)], float(value), timestamp=timestamp
-                    )
+                    family.add_metric([stream.run.stream, *map(str, labels)], float(value), timestamp=timestamp)
         yield family
 
 
@@ -134,10 +187,7 @@ class SnapshotCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         snapshot = self._latest()
         yield from stream_metrics(snapshot.streams.values())
-        own = {
-            f"{name}_total": (meaning, snapshot.counters.get(name, 0))
-            for name, meaning in WORKER_COUNTERS.items()
-        }
+        own = {f"{name}_total": (meaning, snapshot.counters.get(name, 0)) for name, meaning in WORKER_COUNTERS.items()}
         own["healthy"] = ("1 while /healthz answers 200.", not snapshot.problems(self._clock()))
         own["lag_records"] = ("Records on the topic that are still to be read.", snapshot.lag_records or 0)
         for name, (meaning, value) in own.items():

@@ -39,9 +39,7 @@ class StreamSnapshot:
     @property
     def recent_deviation(self) -> float:
         """A long sag stays visible here after the detector has moved on to its level."""
-        return max(
-            [float(np.max(self.peak_deviation)), *(event.deviation or 0 for event in self.open_events)]
-        )
+        return max([float(np.max(self.peak_deviation)), *(event.deviation or 0 for event in self.open_events)])
 
 
 @dataclass(frozen=True)

@@ -63,11 +63,7 @@ class Store:
             self._lock = sqlite3.connect(folder / "lock", timeout=0)
             self._lock.execute("BEGIN EXCLUSIVE")  # the system releases it however this process ends
         except (OSError, sqlite3.Error) as error:
-            why = (
-                "another monitor is using it"
-                if "locked" in str(error)
-                else getattr(error, "strerror", None) or error
-            )
+            why = "another monitor is using it" if "locked" in str(error) else getattr(error, "strerror", None) or error
             raise InputError(f"cannot use {folder} for state: {why}") from error
         with _reading(folder):
             self._db = sqlite3.connect(folder / FILE_NAME)
@@ -107,16 +103,9 @@ class Store:
             return
         self._db.execute(
             "INSERT INTO events (id, run, stream, kind, onset_ns, stored_at, json) VALUES (?, ?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (id, run) DO UPDATE SET kind = excluded.kind, stored_at = excluded.stored_at, json = excluded.json",
-            (
-                entry.id,
-                entry.run,
-                entry.stream,
-                entry.event["kind"],
-                entry.onset_ns,
-                now,
-                json.dumps(entry.event),
-            ),
+            "ON CONFLICT (id, run) DO UPDATE "
+            "SET kind = excluded.kind, stored_at = excluded.stored_at, json = excluded.json",
+            (entry.id, entry.run, entry.stream, entry.event["kind"], entry.onset_ns, now, json.dumps(entry.event)),
         )
 
 
@@ -124,12 +113,11 @@ def read_events(
     folder: Path, stream: str | None = None, kinds: Sequence[str] = (), last: int | None = None
 ) -> Iterator[dict[str, Any]]:
     """In order of onset. Safe while a monitor is writing."""
-    chosen = "SELECT json, onset_ns, id, number FROM events WHERE (:stream IS NULL OR stream = :stream) AND (:kinds = '[]' OR kind IN (SELECT value FROM json_each(:kinds)))"
-    newest = (
-        f"SELECT * FROM ({chosen} ORDER BY onset_ns DESC, id DESC LIMIT :last)"
-        if last is not None
-        else chosen
+    chosen = (
+        "SELECT json, onset_ns, id, number FROM events WHERE (:stream IS NULL OR stream = :stream) "
+        "AND (:kinds = '[]' OR kind IN (SELECT value FROM json_each(:kinds)))"
     )
+    newest = f"SELECT * FROM ({chosen} ORDER BY onset_ns DESC, id DESC LIMIT :last)" if last is not None else chosen
     with reader(folder) as db:
         rows = db.execute(
             f"{newest} ORDER BY onset_ns, id, number",
@@ -153,9 +141,7 @@ def reader(folder: Path) -> Iterator[sqlite3.Connection]:
 def _version(db: sqlite3.Connection) -> int:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > VERSION:
-        raise CorruptDataError(
-            f"store format {version} is unknown; this release reads up to format {VERSION}"
-        )
+        raise CorruptDataError(f"store format {version} is unknown; this release reads up to format {VERSION}")
     return int(version)
 
 

@@ -41,9 +41,7 @@ class Subscriber(Source):
             )
 
     def start_at(self, positions: Mapping[str, int]) -> None:
-        self._assign(
-            {partition: positions.get(self._key(partition)) for partition in range(self._partitions)}
-        )
+        self._assign({partition: positions.get(self._key(partition)) for partition in range(self._partitions)})
 
     def positions(self) -> Mapping[str, int]:
         return {self._key(partition): offset for partition, offset in self._next.items()}
@@ -102,8 +100,7 @@ class Subscriber(Source):
     def _decode(self, record: Any) -> Block | None:
         self._next[record.partition] = record.offset + 1
         ends = (
-            (self._consumer.highwater(self._partition(partition)), offset)
-            for partition, offset in self._next.items()
+            (self._consumer.highwater(self._partition(partition)), offset) for partition, offset in self._next.items()
         )
         self.lag_records = sum(max(0, end - offset) for end, offset in ends if end is not None)
         try:

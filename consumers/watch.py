@@ -17,13 +17,8 @@ from phasorwatch.stream.monitor import Monitor
 
 
 class Watch:
-    def __init__(
-        self, monitor: Monitor, on_event: Callable[[Event], None], saved: bytes | None = None
-    ) -> None:
-        self.monitor, self._on_event = (
-            checkpoint.restore(monitor, _expand(saved)) if saved else monitor,
-            on_event,
-        )
+    def __init__(self, monitor: Monitor, on_event: Callable[[Event], None], saved: bytes | None = None) -> None:
+        self.monitor, self._on_event = (checkpoint.restore(monitor, _expand(saved)) if saved else monitor, on_event)
         self.entries: list[Entry] = []
         self.changed = False
         self.urgent = False
@@ -37,10 +32,7 @@ class Watch:
         before = (self.monitor.frames, self.monitor.late_frames)
         completed = self.monitor.process(block)
         self.changed = True
-        if (
-            self.monitor.frames,
-            self.monitor.late_frames,
-        ) != before:  # frames with no value in them are silence
+        if (self.monitor.frames, self.monitor.late_frames) != before:  # frames with no value in them are silence
             self._data_at = time.time()
         for event in completed:
             self._announced.pop(event.id, None)
@@ -63,10 +55,7 @@ class Watch:
         if analysis is None:
             return None
         if (key := (analysis.areas, analysis.areas and analysis.areas.observations)) != self._areas[0]:
-            self._areas = (
-                key,
-                analysis.area_report(),
-            )  # a report keeps the scores that a scrape has paid for
+            self._areas = (key, analysis.area_report())  # a report keeps the scores that a scrape has paid for
         return StreamSnapshot(
             layout=analysis.timeline.layout,
             run=analysis.timeline.run,

@@ -10,26 +10,15 @@ _MOST_NAMES = 12
 
 
 def names(buses: Sequence[str], most: int = _MOST_NAMES) -> str:
-    return printable(", ".join(buses[:most])) + (
-        f" and {len(buses) - most} more" if len(buses) > most else ""
-    )
+    return printable(", ".join(buses[:most])) + (f" and {len(buses) - most} more" if len(buses) > most else "")
 
 
 def event_line(event: Mapping[str, Any]) -> str:
     when = event["start"] or f"{event['offset_s']:.3f} s"
-    length = (
-        "ongoing"
-        if event["ongoing"]
-        else ""
-        if event["duration_s"] is None
-        else f"{event['duration_s']:.3g} s"
-    )
+    length = "ongoing" if event["ongoing"] else "" if event["duration_s"] is None else f"{event['duration_s']:.3g} s"
     facts = []
     if event["deviation"] is not None:
-        rose = (
-            event["kind"] == "swell"
-            or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2
-        )
+        rose = event["kind"] == "swell" or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2
         facts.append(
             f"bus {names([event['bus']])} to {event['max_voltage_ratio' if rose else 'min_voltage_ratio']:.1%}"
         )

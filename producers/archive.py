@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from phasorwatch.producers.files.formats import expand, naming, open_file
@@ -88,9 +89,7 @@ class Archive:
         layout, previous, end = self.layout, None, math.inf
         most_frames = max(1, _BLOCK_CELLS // layout.measured.size)
         frames = (
-            min(layout.frames_in(block_seconds), 256 * most_frames)
-            if block_seconds
-            else min(most_frames, _MOST_FRAMES)
+            min(layout.frames_in(block_seconds), 256 * most_frames) if block_seconds else min(most_frames, _MOST_FRAMES)
         )
         for block in self._merge(frames):
             if previous is None and duration_s:
@@ -127,8 +126,7 @@ class Archive:
         """Always reads on in the member that is furthest behind, so only a chunk of each is in memory."""
         aligner = self._aligner()
         behind = [
-            (member.start_ns - _DISORDER_NS, index, member.samples())
-            for index, member in enumerate(self.members)
+            (member.start_ns - _DISORDER_NS, index, member.samples()) for index, member in enumerate(self.members)
         ]
         heapq.heapify(behind)
         while behind:
@@ -137,9 +135,7 @@ class Archive:
             if (samples := next(chunks, None)) is not None:
                 aligner.add(feed, samples)
                 self._rows_read += len(samples)
-                heapq.heappush(
-                    behind, (max(reached_ns, int(samples.times_ns[-1]) - _DISORDER_NS), index, chunks)
-                )
+                heapq.heappush(behind, (max(reached_ns, int(samples.times_ns[-1]) - _DISORDER_NS), index, chunks))
             if aligner.late[feed]:
                 raise InputError(
                     f"{feed.name}: its time goes back by more than {_DISORDER_NS // NS_PER_S} s; sort it by time, "
@@ -172,13 +168,11 @@ class Archive:
             parts = [self.members[index] for index in indices]
             if len({part.buses for part in parts}) > 1 and all(
                 later.start_ns > earlier.start_ns and -NS_PER_S < later.start_ns - earlier.end_ns < _FAR_NS
-                for earlier, later in zip(parts, parts[1:], strict=False)
+                for earlier, later in pairwise(parts)
             ):
                 for index, part in zip(indices, parts, strict=True):
                     bus = common.strip(" _-.") or "PMU"
-                    columns = [
-                        replace(each, bus=bus) if each.quantity else each for each in part.recording.columns
-                    ]
+                    columns = [replace(each, bus=bus) if each.quantity else each for each in part.recording.columns]
                     self.members[index] = self._member(replace(part.recording, columns=columns))
 
     def _set_aside_wrong_clocks(self) -> None:
@@ -190,24 +184,13 @@ class Archive:
         usual_ns = sorted(starts.values())[len(starts) // 2]
         usual = [buses for buses, start_ns in starts.items() if abs(start_ns - usual_ns) < _FAR_NS]
         for buses, members in devices.items():
-            if (
-                buses in usual
-                or any(buses & other for other in usual)
-                or not members[0].recording.timing.dated
-            ):
+            if buses in usual or any(buses & other for other in usual) or not members[0].recording.timing.dated:
                 continue
             wrong = starts[buses] < _YEAR_1990_NS < usual_ns
             if not wrong and 2 * len(usual) > len(devices):
-                last = {
-                    each: max(devices[each], key=lambda member: member.start_ns) for each in (buses, *usual)
-                }
-                wrong = all(
-                    starts[buses] > last[other].end_ns or last[buses].end_ns < starts[other]
-                    for other in usual
-                )
+                last = {each: max(devices[each], key=lambda member: member.start_ns) for each in (buses, *usual)}
+                wrong = all(starts[buses] > last[other].end_ns or last[buses].end_ns < starts[other] for other in usual)
             for member in members if wrong else []:
                 off = f"{(starts[buses] - usual_ns) / NS_PER_S:+,.0f} s"
-                self.notes.add(
-                    member.recording.name, "clock", f"set aside: its clock is {off} from the other PMUs'"
-                )
+                self.notes.add(member.recording.name, "clock", f"set aside: its clock is {off} from the other PMUs'")
                 self.members.remove(member)

@@ -22,11 +22,7 @@ def paced(blocks: Iterable[Block], speed: float, block_s: float | None = None) -
         layout = whole.layout
         for block in whole.split(layout.frames_in(block_s or block_seconds_at(speed))):
             if speed:
-                gap_s = (
-                    0
-                    if last_end_ns is None
-                    else max(0, layout.time_ns(block.first_frame) - last_end_ns) / 1e9
-                )
+                gap_s = 0 if last_end_ns is None else max(0, layout.time_ns(block.first_frame) - last_end_ns) / 1e9
                 due = time.monotonic() if last_end_ns is None else due
                 due += min(gap_s / speed, _LONGEST_GAP_WALL_S) + len(block) / layout.rate_fps / speed
                 last_end_ns = layout.time_ns(block.end_frame)

@@ -52,9 +52,7 @@ class Publisher:
         with self._changed:
             delivered = self._changed.wait_for(lambda: not self._in_flight, _LAST_FLUSH_S)
         if not delivered:
-            log.warning(
-                "Kafka at %s has not confirmed the last %d kB", self._broker.hosts, self._in_flight // 1000
-            )
+            log.warning("Kafka at %s has not confirmed the last %d kB", self._broker.hosts, self._in_flight // 1000)
         self._producer.close(timeout=_LAST_FLUSH_S if delivered else 0)
 
     def _settle(self, size: int, outcome: object) -> None:
@@ -66,10 +64,7 @@ class Publisher:
     def _wait_for(self, most_bytes: int) -> None:
         waited_s = 0.0
         with self._changed:
-            while (
-                not self._changed.wait_for(lambda: self._in_flight <= most_bytes, 0.25)
-                and not self._stop.is_set()
-            ):
+            while not self._changed.wait_for(lambda: self._in_flight <= most_bytes, 0.25) and not self._stop.is_set():
                 if (waited_s := waited_s + 0.25) == _WARN_AFTER_S:
                     log.warning("waiting for Kafka at %s", self._broker.hosts)
             if self._failure:

@@ -79,26 +79,20 @@ class Analysis:
         return events
 
     def finish(self) -> list[Event]:
-        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(
-            self.next_frame, ending=True
-        )
+        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
 
     def open_events(self) -> list[Event]:
         return self.voltage.open_events() + self.quality.open_events()
 
     def area_report(self) -> AreaReport | None:
-        return self.areas and AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature)
+        return AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature) if self.areas else None
 
     def _new_quality(self) -> QualityTracker:
         return QualityTracker(self._timeline, self.detector.frames(kernel.FROZEN_AFTER))
 
     def _new_voltage(self) -> VoltageTracker:
         return VoltageTracker(
-            self._timeline,
-            self._phasors,
-            self._settings,
-            self.detector,
-            lambda buses: self.quality.excuse(buses),
+            self._timeline, self._phasors, self._settings, self.detector, lambda buses: self.quality.excuse(buses)
         )
 
     def _new_areas(self) -> tuple[Observer, AreaTracker | None]:
@@ -110,9 +104,7 @@ class Analysis:
         """One analysis that fails starts afresh, and the others go on."""
         now = self.next_frame = frames.end
         disturbed, events = self.detector.transient_frames > 0, []
-        for name, step in zip(
-            ANALYSES, (self._step_voltage, self._step_quality, self._step_areas), strict=True
-        ):
+        for name, step in zip(ANALYSES, (self._step_voltage, self._step_quality, self._step_areas), strict=True):
             try:
                 events += step(frames, disturbed)
             except Exception:
@@ -170,9 +162,7 @@ class Analysis:
                 self.next_frame += skipped
                 self.recent_peak[:] = 0
             frames = min(self._second, resume_at - self.next_frame)
-            events += self.take(
-                Block(layout, self.next_frame, empty.values[:frames], empty.flags[:frames]), scratch
-            )
+            events += self.take(Block(layout, self.next_frame, empty.values[:frames], empty.flags[:frames]), scratch)
         return events
 
     def _regrouping(self, before: Ints, areas: AreaTracker) -> Event:
@@ -189,8 +179,4 @@ class Analysis:
 
 def _frames_with_data(values: Floats) -> int:
     doubtful = np.isnan(values[:, 0, 0])
-    return (
-        len(values) - int(np.isnan(values[doubtful]).all(axis=(1, 2)).sum())
-        if doubtful.any()
-        else len(values)
-    )
+    return len(values) - int(np.isnan(values[doubtful]).all(axis=(1, 2)).sum()) if doubtful.any() else len(values)

@@ -31,9 +31,7 @@ def _compiled(function: _Function, **options: bool) -> _Function:
     from numba import njit
 
     # Sums may be reordered, so that loops vectorise; NaN keeps its meaning.
-    return cast(
-        _Function, njit(nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"}, **options)(function)
-    )
+    return cast(_Function, njit(nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"}, **options)(function))
 
 
 def wrap_deg(angle_deg: Floats) -> Floats:

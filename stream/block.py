@@ -28,6 +28,11 @@ MIN_RATE_FPS = 1 / 3600
 NS_PER_S = 1_000_000_000
 
 
+def check_rate(rate_fps: float) -> None:
+    if not MIN_RATE_FPS <= rate_fps <= MAX_RATE_FPS:
+        raise InputError(f"the rate is {rate_fps:g} frames/s; the limits are one an hour and {MAX_RATE_FPS:,} frames/s")
+
+
 class Flag(IntFlag):
     """What the device says about one bus in one frame."""
 
@@ -56,15 +61,9 @@ class Layout:
             raise InputError(f"a stream has 1 to {MAX_BUSES:,} buses, not {len(self.buses):,}")
         if len(set(self.buses)) != len(self.buses):
             raise InputError("two buses of one stream have the same name")
-        if len(self.channels) != len(self.buses) or not all(
-            0 < mask < 1 << len(QUANTITIES) for mask in self.channels
-        ):
+        if len(self.channels) != len(self.buses) or not all(0 < mask < 1 << len(QUANTITIES) for mask in self.channels):
             raise InputError("every bus needs at least one known quantity")
-        if not MIN_RATE_FPS <= self.rate_fps <= MAX_RATE_FPS:
-            raise InputError(
-                f"the rate is {self.rate_fps:g} frames/s; the limits are one frame an hour and "
-                f"{MAX_RATE_FPS:,} frames/s"
-            )
+        check_rate(self.rate_fps)
 
     @classmethod
     def of(cls, channels: Iterable[tuple[str, str]], rate_fps: float, **more: Any) -> "Layout":
@@ -97,7 +96,7 @@ class Layout:
 
     def has(self, quantity: str) -> Bools:
         """Which buses measure the quantity."""
-        return (np.array(self.channels) >> QUANTITIES.index(quantity) & 1).astype(bool)
+        return np.asarray(np.array(self.channels) >> QUANTITIES.index(quantity) & 1, bool)
 
     def names(self, buses: Ints) -> tuple[str, ...]:
         return tuple(self.buses[index] for index in buses.tolist())
@@ -111,20 +110,16 @@ class Layout:
 
     def time_ns(self, frame: int) -> int:
         period = self.period_ns
-        return self.origin_ns + (2 * frame * period.numerator + period.denominator) // (
-            2 * period.denominator
-        )
+        return self.origin_ns + (2 * frame * period.numerator + period.denominator) // (2 * period.denominator)
 
     def times_ns(self, first_frame: int, frames: int) -> Ints:
         steps = np.rint(np.arange(frames) * float(self.period_ns)).astype(np.int64)
-        return self.time_ns(first_frame) + steps
+        return np.asarray(self.time_ns(first_frame) + steps)
 
     def frame_at(self, time_ns: int) -> int:
         """The nearest frame: stamps are rounded, so flooring them would misnumber frames."""
         period = self.period_ns
-        return (2 * (time_ns - self.origin_ns) * period.denominator + period.numerator) // (
-            2 * period.numerator
-        )
+        return (2 * (time_ns - self.origin_ns) * period.denominator + period.numerator) // (2 * period.numerator)
 
     def timestamp(self, frame: int) -> str | None:
         """ISO 8601 in UTC to the millisecond, or None for a source without dates."""

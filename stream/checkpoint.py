@@ -21,11 +21,7 @@ from phasorwatch.stream.voltage.disturbance import Disturbance
 
 MAGIC, VERSION = b"PWCK", 1
 _RECORDS = {record.__name__: record for record in (Disturbance, Frames, Outage)}
-_RESHAPE_AREAS = (
-    "window_s",
-    "min_k",
-    "max_k",
-)  # what was learned under other values of these does not carry over
+_RESHAPE_AREAS = ("window_s", "min_k", "max_k")  # what was learned under other values of these does not carry over
 
 
 def save(monitor: Monitor) -> bytes:
@@ -42,12 +38,10 @@ def restore(monitor: Monitor, packed: bytes) -> Monitor:
     """Lay a checkpoint over a new Monitor, whose settings stay in force."""
     _, tree = container.unpack(MAGIC, range(1, VERSION + 1), "checkpoint", packed)
     if saved := tree["timeline"]:
-        layout = Layout(
-            **{
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in saved["layout"].items()
-            }
-        )
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in saved["layout"].items()
+        }
+        layout = Layout(**fields)
         monitor.analysis = monitor.begin(Timeline(layout, Run(**saved["run"]), saved["first_ns"]), 0)
         if any(tree["settings"][name] != getattr(monitor.settings, name) for name in _RESHAPE_AREAS):
             del tree["state"]["analysis"]["areas"], tree["state"]["analysis"]["observer"]
@@ -79,7 +73,5 @@ def _value(saved: Any) -> Any:
     if isinstance(saved, list):
         return [_value(item) for item in saved]
     if isinstance(saved, dict) and "$record" in saved:
-        return _RECORDS[saved["$record"]](
-            **{name: _value(item) for name, item in saved.items() if name != "$record"}
-        )
+        return _RECORDS[saved["$record"]](**{name: _value(item) for name, item in saved.items() if name != "$record"})
     return saved

@@ -21,7 +21,8 @@ MAGIC = b"PWBK"
 VERSION = 1
 MAX_MESSAGE_BYTES = 1_040_000  # Kafka's default limit of 1 MiB, less its own framing
 
-_PREFIX = struct.Struct("<4sHHI")  # magic, version, options, CRC-32C of all that follows
+_PREFIX = struct.Struct("<4sHHI")  # magic, version, options, CRC-32C of everything else
+_CHECKSUM_AT = 8
 _HEADER = struct.Struct("<qII")  # first frame, frames, bytes of description
 _FINAL, _HAS_FLAGS = 1, 2
 _MAX_DESCRIPTION_BYTES = 8 << 20
@@ -35,18 +36,16 @@ def encode(block: Block, max_bytes: int = MAX_MESSAGE_BYTES) -> Iterator[bytes]:
     frame_bytes = 4 * int(layout.measured.sum()) + len(layout.buses)
     frames = (max_bytes - _PREFIX.size - _HEADER.size - len(description)) // frame_bytes
     if frames < 1:
-        raise InputError(
-            f"one frame of {len(layout.buses):,} buses is over {max_bytes:,} bytes: split the stream"
-        )
+        raise InputError(f"one frame of {len(layout.buses):,} buses is over {max_bytes:,} bytes: split the stream")
     for piece in block.split(frames):
         values = piece.values if layout.measured.all() else piece.values[:, layout.measured]
         parts = [_HEADER.pack(piece.first_frame, len(piece), len(description)), description]
         arrays = [np.ascontiguousarray(values, "<f4"), *([piece.flags] if piece.flags.any() else [])]
-        body = [*parts, *(array.reshape(-1).view(np.uint8).data for array in arrays)]
-        checksum = 0
+        body: list[bytes | memoryview] = [*parts, *(array.reshape(-1).view(np.uint8).data for array in arrays)]
+        options = _FINAL * piece.final | _HAS_FLAGS * (len(arrays) > 1)
+        checksum = crc32c.crc32c(_PREFIX.pack(MAGIC, VERSION, options, 0)[:_CHECKSUM_AT])
         for part in body:
             checksum = crc32c.crc32c(part, checksum)
-        options = _FINAL * piece.final | _HAS_FLAGS * (len(arrays) > 1)
         yield b"".join([_PREFIX.pack(MAGIC, VERSION, options, checksum), *body])
 
 
@@ -58,7 +57,7 @@ def decode(message: bytes) -> Block:
     _, version, options, checksum = _PREFIX.unpack_from(message)
     if version != VERSION:
         raise CorruptDataError(f"block format {version} is unknown; this release reads format {VERSION}")
-    if crc32c.crc32c(memoryview(message)[_PREFIX.size :]) != checksum:
+    if crc32c.crc32c(memoryview(message)[_PREFIX.size :], crc32c.crc32c(message[:_CHECKSUM_AT])) != checksum:
         raise CorruptDataError("the block's checksum is wrong")
     first_frame, frames, described = _HEADER.unpack_from(message, _PREFIX.size)
     layout, run = _read_description(message[start : start + described])
@@ -79,9 +78,7 @@ def decode(message: bytes) -> Block:
         flags = np.frombuffer(message, np.uint8, flag_cells, start + 4 * cells)
     else:
         flags = np.zeros(flag_cells, np.uint8)
-    return Block(
-        layout, first_frame, values, flags.reshape(frames, len(layout.buses)), run, bool(options & _FINAL)
-    )
+    return Block(layout, first_frame, values, flags.reshape(frames, len(layout.buses)), run, bool(options & _FINAL))
 
 
 @lru_cache(maxsize=64)
@@ -105,15 +102,7 @@ def _read_description(packed: bytes) -> tuple[Layout, Run]:
             tuple(map(_text, fields["line_to_line"])),
         )
         return layout, Run(_text(run["stream"]), _text(run["id"]), bool(run["live"]))
-    except (
-        zlib.error,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except (zlib.error, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise CorruptDataError(f"the block's layout is unreadable: {error}") from error
 
 

@@ -38,9 +38,7 @@ def unpack(magic: bytes, versions: range, what: str, packed: bytes) -> tuple[int
         raise CorruptDataError(f"it is not a phasorwatch {what}")
     _, version, checksum, text_bytes = _PREFIX.unpack_from(packed)
     if version not in versions:
-        raise CorruptDataError(
-            f"{what} format {version} is unknown; this release reads up to format {versions[-1]}"
-        )
+        raise CorruptDataError(f"{what} format {version} is unknown; this release reads up to format {versions[-1]}")
     body = memoryview(packed)[_PREFIX.size :]
     if crc32c.crc32c(body) != checksum:
         raise CorruptDataError(f"the {what} is damaged: its checksum is wrong")

@@ -44,9 +44,7 @@ class Event:
     """The keys that only this kind of event has. They stand beside the others in JSON."""
 
     def to_dict(self) -> dict[str, Any]:
-        common = {
-            name: value for name, value in vars(self).items() if name not in ("run", "onset_ns", "details")
-        }
+        common = {name: value for name, value in vars(self).items() if name not in ("run", "onset_ns", "details")}
         return {**common, "buses": list(self.buses), **self.details}
 
 

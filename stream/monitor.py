@@ -60,9 +60,7 @@ class Monitor:
         if done and not (self.finished and not block.run.live):
             self.late_frames += done
             block = block.slice(done, len(block))
-        elif done or (
-            analysis and analysis.timeline.run != block.run
-        ):  # a replay starts again, or another begins
+        elif done or (analysis and analysis.timeline.run != block.run):  # a replay starts again, or another begins
             events, analysis = self.finish(), None
         if not len(block):
             return events + self.finish() if block.final and analysis else events
@@ -99,9 +97,7 @@ class Monitor:
         if self.analysis is None:
             return {"frames": 0, "buses": 0, "rate_fps": None, "events": [], "clustering": None, "notes": []}
         layout, report = self.analysis.timeline.layout, self.analysis.area_report()
-        events = sorted(
-            [*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id)
-        )
+        events = sorted([*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id))
         return {
             "frames": self.frames,
             "buses": len(layout.buses),
@@ -123,22 +119,17 @@ def _limits(analysis: Analysis) -> list[str]:
     """What could not be done with this stream, and why."""
     phasors, areas, notes = analysis.phasors, analysis.areas, []
     notes += [
-        f"the {name} analysis failed {count} times, and was started afresh"
-        for name, count in analysis.failures.items()
+        f"the {name} analysis failed {count} times, and was started afresh" for name, count in analysis.failures.items()
     ]
     if without := int((~phasors.has_magnitude).sum()):
         notes.append(f"no voltage magnitude at {without} of the buses: they cannot show sags")
     if areas is None:
         notes.append(f"no areas: clustering needs {LEAST_BUSES_TO_CLUSTER} buses with angles or magnitudes")
     elif areas.k == 0:
-        notes.append(
-            f"no areas: clustering needs {FIRST_FIT + 1} undisturbed windows in which the voltages vary"
-        )
+        notes.append(f"no areas: clustering needs {FIRST_FIT + 1} undisturbed windows in which the voltages vary")
     else:
         if analysis.observer.feature == "magnitude":
             notes.append("the areas come from magnitudes, since too few buses have angles")
         if unlabelled := int((areas.labels < 0).sum()):
-            notes.append(
-                f"no area for {unlabelled} of the buses: they have no usable {analysis.observer.feature}"
-            )
+            notes.append(f"no area for {unlabelled} of the buses: they have no usable {analysis.observer.feature}")
     return notes

@@ -35,9 +35,7 @@ class Phasors:
         selected = np.ascontiguousarray(values[:, np.where(absent, self._any_plane, self._sources), buses])
         # A bus with no magnitude gets a constant one that is missing when its data is, so that its gaps show.
         magnitudes, angles = np.split(selected, [len(self.magnitude_planes)], axis=1)
-        magnitudes[..., ~self.has_magnitude] = np.where(
-            np.isfinite(magnitudes[..., ~self.has_magnitude]), 1, np.nan
-        )
+        magnitudes[..., ~self.has_magnitude] = np.where(np.isfinite(magnitudes[..., ~self.has_magnitude]), 1, np.nan)
         angles[..., ~self.has_angle] = np.nan
         selected.flags.writeable = False
         return selected
@@ -47,9 +45,7 @@ def _sources(layout: Layout, by_phase: tuple[str, ...], single: str) -> Ints:
     """3 × buses: the plane that holds each phase, or its stand-in, or -1."""
 
     def plane(name: str) -> Ints:
-        return np.where(
-            layout.has(name), layout.quantities.index(name) if name in layout.quantities else 0, -1
-        )
+        return np.where(layout.has(name), layout.quantities.index(name) if name in layout.quantities else 0, -1)
 
     own = np.array([plane(name) for name in by_phase])
     stand_in = np.where(own.max(axis=0) >= 0, own.max(axis=0), plane(single))

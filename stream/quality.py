@@ -107,9 +107,7 @@ class QualityTracker:
                 continue
             if outage.cause == _MISSING:
                 edges = (outage.first == self._start).astype(int) + (outage.end == now) * ending
-                outage.frames[
-                    outage.frames <= edges * round(_RAGGED_EDGE_S * self._timeline.layout.rate_fps)
-                ] = 0
+                outage.frames[outage.frames <= edges * round(_RAGGED_EDGE_S * self._timeline.layout.rate_fps)] = 0
             events += self._event(outage, ongoing=False)
             if outage.cause == _ZEROS:
                 self.collapsed[outage.buses] = False
@@ -125,15 +123,11 @@ class QualityTracker:
             return []
         cause = _NAMES[outage.cause]
         lag = self._lag.get(cause, 0)
-        names = self._timeline.layout.names(
-            outage.buses[kept[np.argsort(-outage.frames[kept], kind="stable")]]
-        )
+        names = self._timeline.layout.names(outage.buses[kept[np.argsort(-outage.frames[kept], kind="stable")]])
         end = None if ongoing else int(outage.end[kept].max()) - (cause == "spike")
         details = {"cause": cause, "bad_frames": int(outage.frames[kept].max()) + lag * (cause == "frozen")}
         onset = int(outage.first.min()) - lag
         kind = CAUSES[cause][1]
         return [
-            self._timeline.event(
-                kind, cause, onset, end, ongoing=ongoing, bus=names[0], buses=names, details=details
-            )
+            self._timeline.event(kind, cause, onset, end, ongoing=ongoing, bus=names[0], buses=names, details=details)
         ]

@@ -23,15 +23,11 @@ def estimate(times_s: Floats, waves: Floats, nominal_hz: float) -> tuple[Floats,
     # Straight lines between samples shrink a sinusoid by a known factor, which depends on their spacing.
     spacing_s = np.diff(times_s)[np.clip(times_s.searchsorted(grid_s, side="right") - 1, 0, len(times_s) - 2)]
     cycles = spacing_s * nominal_hz
-    gain = np.where(
-        cycles <= 1.01 / LEAST_SAMPLES_PER_CYCLE, 1 / np.sinc(np.minimum(cycles, 0.5)) ** 2, np.nan
-    )
+    gain = np.where(cycles <= 1.01 / LEAST_SAMPLES_PER_CYCLE, 1 / np.sinc(np.minimum(cycles, 0.5)) ** 2, np.nan)
     carrier = np.sqrt(2) * gain * np.exp(-2j * np.pi * nominal_hz * grid_s)
     window = np.bartlett(2 * reach + 1) / reach
     phasors = [
-        np.lib.stride_tricks.sliding_window_view(np.interp(grid_s, times_s, wave) * carrier, len(window))[
-            ::hop
-        ]
+        np.lib.stride_tricks.sliding_window_view(np.interp(grid_s, times_s, wave) * carrier, len(window))[::hop]
         @ window
         for wave in waves.T
     ]

@@ -20,7 +20,7 @@ def survey(blocks: Iterable[Block]) -> dict[str, Any]:
     gaps: list[tuple[int, int]] = []
     present: dict[str, int] = {}
     for block in blocks:
-        layout, has_data = block.layout, ~np.isnan(block.values).all(axis=1)
+        layout, has_data = block.layout, np.asarray(~np.isnan(block.values).all(axis=1))
         for bus, count in zip(layout.buses, has_data.sum(axis=0).tolist(), strict=True):
             present[bus] = present.get(bus, 0) + count
         if not len(filled := block.first_frame + np.flatnonzero(has_data.any(axis=1))):
@@ -28,9 +28,7 @@ def survey(blocks: Iterable[Block]) -> dict[str, Any]:
         first, before = (int(filled[0]), filled[0] - 1) if first is None else (first, last)
         missing = np.diff(filled, prepend=before) - 1
         found = np.flatnonzero(missing)
-        gaps += [
-            (int(filled[at] - missing[at]), int(missing[at])) for at in found[: MAX_LISTED_GAPS - len(gaps)]
-        ]
+        gaps += [(int(filled[at] - missing[at]), int(missing[at])) for at in found[: MAX_LISTED_GAPS - len(gaps)]]
         frames, gap_count, longest, last = (
             frames + len(filled),
             gap_count + len(found),
@@ -81,7 +79,5 @@ def describe(understood: Sequence[tuple[Recording, Conversion]]) -> dict[str, An
                     else None,
                 }
             )
-    sources = [
-        {"name": each.name, "format": each.format, "rate_fps": each.timing.rate_fps} for each, _ in understood
-    ]
+    sources = [{"name": each.name, "format": each.format, "rate_fps": each.timing.rate_fps} for each, _ in understood]
     return {"sources": sources, "channels": channels, "ignored": ignored}

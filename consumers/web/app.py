@@ -69,14 +69,11 @@ def make_app(latest: Callable[[], Snapshot], folder: Path) -> Starlette:
         snapshot = latest()
         lines = [f"phasorwatch: {'; '.join(snapshot.problems(time.time())) or 'healthy'}"]
         for name, stream in snapshot.streams.items():
-            lines += [
-                "",
-                f"Stream {printable(name)}: {len(stream.layout.buses):,} buses, {stream.frames:,} frames",
-            ]
+            lines += ["", f"Stream {printable(name)}: {len(stream.layout.buses):,} buses, {stream.frames:,} frames"]
             lines += wording.area_lines(stream.areas.to_dict()) if stream.areas else []
         lines += ["", "Latest events:", *map(wording.event_line, read_events(folder, last=30))]
         return PlainTextResponse("\n".join(lines) + "\n", headers={**_AS_TEXT, "Refresh": "2"})
 
     routes = {"/": status, "/metrics": metrics, "/healthz": healthz, "/readyz": readyz, "/livez": livez,
               "/api/streams": streams, "/api/events": events}  # fmt: skip
-    return Starlette(routes=[Route(path, handler) for path, handler in routes.items()])  # type: ignore[arg-type]
+    return Starlette(routes=[Route(path, handler) for path, handler in routes.items()])

@@ -30,15 +30,9 @@ class Address:
             query = parse_qs(url.query.lower(), strict_parsing=bool(url.query))
             stated = query.pop("id", query.pop("idcode", [url.path.strip("/")]))[0]
             idcode, listens = int(stated) if stated else None, url.username is not None
-            if (
-                url.hostname
-                and not query
-                and 0 <= (idcode or 0) <= 0xFFFF
-                and (url.scheme == "udp" or not listens)
-            ):
-                return cls(
-                    text, url.scheme, url.hostname, url.port or _DEFAULT_PORTS[url.scheme], idcode, listens
-                )
+            default_port = _DEFAULT_PORTS[url.scheme]
+            if url.hostname and not query and 0 <= (idcode or 0) <= 0xFFFF and (url.scheme == "udp" or not listens):
+                return cls(text, url.scheme, url.hostname, url.port or default_port, idcode, listens)
         except (KeyError, ValueError):
             pass
         raise InputError(

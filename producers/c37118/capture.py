@@ -48,19 +48,13 @@ def payloads(path: Path, notes: Notes) -> Iterator[tuple[str, bytes]]:
     datagrams: dict[tuple[bytes, int], tuple[Any, _Reassembly]] = {}
     for packet in _packets(path, notes):
         segment = packet.data
-        if (
-            isinstance(packet, dpkt.ip.IP)
-            and packet.p == dpkt.ip.IP_PROTO_UDP
-            and (packet.mf or packet.offset)
-        ):
+        if isinstance(packet, dpkt.ip.IP) and packet.p == dpkt.ip.IP_PROTO_UDP and (packet.mf or packet.offset):
             # A large configuration over UDP comes in fragments.
             if not packet.offset:
                 datagrams[packet.src, packet.id] = (segment, _Reassembly(0))
             if (packet.src, packet.id) not in datagrams:
                 continue
-            first, pieces = (
-                datagrams[packet.src, packet.id] if packet.mf else datagrams.pop((packet.src, packet.id))
-            )
+            first, pieces = datagrams[packet.src, packet.id] if packet.mf else datagrams.pop((packet.src, packet.id))
             data = pieces.add(8 * packet.offset, bytes(segment), ending=True)
             if isinstance(first, dpkt.udp.UDP):
                 yield f"udp://{ip_address(packet.src)}:{first.sport}", data if packet.offset else data[8:]
@@ -83,18 +77,14 @@ def _packets(path: Path, notes: Notes) -> Iterator[Any]:
         except (ValueError, dpkt.Error) as error:
             raise InputError(f"it is no readable capture ({error})") from error
         if reader.datalink() not in _LINKS:
-            raise InputError(
-                f"link type {reader.datalink()} is not supported; capture on Ethernet or on `any`"
-            )
+            raise InputError(f"link type {reader.datalink()} is not supported; capture on Ethernet or on `any`")
         try:
             for _, raw in reader:
                 try:
                     link = _LINKS[reader.datalink()](raw)
                 except (dpkt.Error, struct.error, IndexError, AttributeError):
                     continue  # other traffic may be malformed; a lost PMU frame shows as a gap
-                if found := [
-                    each for each in (link, link.data) if isinstance(each, dpkt.ip.IP | dpkt.ip6.IP6)
-                ]:
+                if found := [each for each in (link, link.data) if isinstance(each, dpkt.ip.IP | dpkt.ip6.IP6)]:
                     yield found[0]
         except (dpkt.Error, ValueError):
             notes.add(str(path), "cut", "the capture is cut short; it was read up to there")

@@ -15,10 +15,7 @@ from phasorwatch.stream.alignment.feed import Samples
 from phasorwatch.stream.alignment.timing import Timing
 
 # SEL writes VALPM for phase A of its L winding; BPA ends a name with VA, or VP for positive sequence.
-_MAKERS = (
-    re.compile(r"V(?P<phase>[ABC120])(?P<bus>[A-Z]?)PM"),
-    re.compile(r"(?P<bus>.*[\d_])V(?P<phase>[ABCP])"),
-)
+_MAKERS = (re.compile(r"V(?P<phase>[ABC120])(?P<bus>[A-Z]?)PM"), re.compile(r"(?P<bus>.*[\d_])V(?P<phase>[ABCP])"))
 _SYMBOLS = {"+": "Vp", "1": "Vp", "0": "Vn", "2": "Vn"}
 
 
@@ -44,9 +41,7 @@ def _columns(decoder: Decoder, head: Samples) -> list[Column]:
     columns, first = [], 0
     for index, pmu in enumerate(pmus):
         number = pmu.idcode if ids[pmu.station, pmu.idcode] == 1 else f"#{index + 1}"
-        station = (
-            pmu.station if pmu.station and stations[pmu.station] == 1 else f"{pmu.station or 'PMU'} {number}"
-        )
+        station = pmu.station if pmu.station and stations[pmu.station] == 1 else f"{pmu.station or 'PMU'} {number}"
         positions = [first + offset + part for offset in range(len(pmu.phasors)) for part in (0, count)]
         names = [f"{_plain_name(phasor)} {part}" for phasor in pmu.phasors for part in ("mag", "ang")]
         found = identify(names, "", lambda at, positions=positions: head.values[:, positions[at]])  # type: ignore[misc]
@@ -64,9 +59,7 @@ def _columns(decoder: Decoder, head: Samples) -> list[Column]:
                 )
                 columns.append(Column(title, position, bus, column.quantity, "rad" if is_angle else "V"))
             else:
-                columns.append(
-                    Column(title, position, ignored=column.ignored if phasor.is_voltage else "a current")
-                )
+                columns.append(Column(title, position, ignored=column.ignored if phasor.is_voltage else "a current"))
         for bus in dict.fromkeys(buses.values()) or [station]:
             columns.append(Column(f"{station} frequency", 2 * count + index, bus, "freq", "Hz"))
             columns.append(Column(f"{station} STAT", 2 * count + len(pmus) + index, bus, "stat"))

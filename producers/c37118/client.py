@@ -54,11 +54,7 @@ class Client(threading.Thread):
         connection = socket.socket(family, kind)
         try:
             (connection.bind if address.listens else connection.connect)(target)
-            if (
-                address.listens
-                and family == socket.AF_INET
-                and (group := ipaddress.ip_address(target[0])).is_multicast
-            ):
+            if address.listens and family == socket.AF_INET and (group := ipaddress.ip_address(target[0])).is_multicast:
                 connection.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group.packed + bytes(4))
         except OSError:
             connection.close()

@@ -37,10 +37,7 @@ class Pmu:
 
     @property
     def block_words(self) -> int:
-        phasors, frequency = (
-            2 * len(self.phasors) * self.words(FLOAT_PHASORS),
-            2 * self.words(FLOAT_FREQUENCY),
-        )
+        phasors, frequency = (2 * len(self.phasors) * self.words(FLOAT_PHASORS), 2 * self.words(FLOAT_FREQUENCY))
         return 1 + phasors + frequency + self.analogs * self.words(FLOAT_ANALOGS) + self.digitals
 
 
@@ -101,9 +98,7 @@ def _parse_pmu(fields: _Fields, extended: bool) -> tuple[Pmu, int]:
             phasor = Phasor(name, not unit >> 24, (unit & 0xFFFFFF) * 1e-5)
         # Floats come scaled already.
         phasors.append(
-            Phasor(name, phasor.is_voltage, component=phasor.component)
-            if data_format & FLOAT_PHASORS
-            else phasor
+            Phasor(name, phasor.is_voltage, component=phasor.component) if data_format & FLOAT_PHASORS else phasor
         )
     fields.take(f"{8 * analogs + 4 * digitals + 21 if extended else 4 * (analogs + digitals)}x")
     nominal, changes = fields.take("HH")

@@ -21,7 +21,8 @@ class Decoder:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        first_words, formats, stat_words, frequency_words = [], [], [], []
+        first_words: list[int] = []
+        formats, stat_words, frequency_words = [], [], []
         word = _BODY_WORD
         for pmu in config.pmus:
             step = 2 * pmu.words(FLOAT_PHASORS)
@@ -33,9 +34,7 @@ class Decoder:
         phasors = [phasor for pmu in config.pmus for phasor in pmu.phasors]
         self.phasors = len(phasors)
         self._first, self._stat_words = np.array(first_words, np.int64), np.array(stat_words)
-        self._is_float, self._is_polar = (
-            np.array(formats, np.int64) & bit > 0 for bit in (FLOAT_PHASORS, POLAR)
-        )
+        self._is_float, self._is_polar = (np.array(formats, np.int64) & bit > 0 for bit in (FLOAT_PHASORS, POLAR))
         self._scale = np.array([phasor.scale for phasor in phasors], np.float32)
         self._offset_rad = np.array([phasor.offset_rad for phasor in phasors], np.float32)
         self._frequency_words = np.array(frequency_words)
@@ -52,9 +51,7 @@ class Decoder:
         with np.errstate(all="ignore"):
             values[:, :count], values[:, count : 2 * count] = self._phasors(words)
             deviation = words[:, self._frequency_words]
-            from_integer = np.where(
-                deviation == _ABSENT, np.nan, self._nominal_hz + deviation.astype(np.int16) / 1000
-            )
+            from_integer = np.where(deviation == _ABSENT, np.nan, self._nominal_hz + deviation.astype(np.int16) / 1000)
             values[:, 2 * count : -pmus] = np.where(
                 self._float_frequency, _floats(words, self._frequency_words), from_integer
             )
@@ -62,9 +59,9 @@ class Decoder:
         second, fraction = (words[:, at].astype(np.int64) << 16 | words[:, at + 1] for at in (3, 5))
         stat = words[:, self._stat_words]
         # A concentrator's own clock says nothing about its PMUs' angles.
-        poor_clock = (stat >> 6 & 7 >= _POOR_STAT_TIME) | (
-            (fraction >> 24 & 15 >= _POOR_FRAME_TIME) & (pmus == 1)
-        )[:, None]
+        poor_clock = (stat >> 6 & 7 >= _POOR_STAT_TIME) | ((fraction >> 24 & 15 >= _POOR_FRAME_TIME) & (pmus == 1))[
+            :, None
+        ]
         values[:, -pmus:] = stat | poor_clock * _SYNC_LOST
         return Samples(second * NS_PER_S + (fraction & 0xFFFFFF) * NS_PER_S // self.config.time_base, values)
 

@@ -57,9 +57,7 @@ class Splitter:
         self._credit = min(_MOST_CREDIT, self._credit + _CHECKS_PER_BYTE * len(data))
         while found := _SYNC.search(buffer, position):
             start = found.start()
-            size = (
-                int.from_bytes(buffer[start + 2 : start + 4]) if start + 4 <= len(buffer) else MAX_FRAME_BYTES
-            )
+            size = int.from_bytes(buffer[start + 2 : start + 4]) if start + 4 <= len(buffer) else MAX_FRAME_BYTES
             if start + size > len(buffer) and not ending and not self._whole_frame_follows(buffer, start):
                 position = start
                 break

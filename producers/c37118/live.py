@@ -11,6 +11,7 @@ from functools import partial
 from phasorwatch.producers.c37118.address import Address
 from phasorwatch.producers.c37118.channels import recording_of
 from phasorwatch.producers.c37118.client import Client
+from phasorwatch.producers.c37118.data import Decoder
 from phasorwatch.producers.c37118.parser import DataRun
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.naming.conversion import Conversion
@@ -19,9 +20,7 @@ from phasorwatch.stream.alignment.live import LiveAligner
 from phasorwatch.stream.block import Block, Run
 from phasorwatch.stream.errors import InputError
 
-_TICK_S = (
-    0.05  # frames are gathered for this long: the delay is small beside a PMU's own, and blocks are fewer
-)
+_TICK_S = 0.05  # frames are gathered for this long: the delay is small beside a PMU's own, and blocks are fewer
 _MOST_QUEUED = 20_000  # reads; then TCP holds the rest back
 
 
@@ -46,11 +45,9 @@ class LiveSource:
                 yield from block.split(block.layout.frames_in(block_seconds) if block_seconds else len(block))
 
     def ticking_blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
-        """For ever, or for so long from the first data. None stands for a moment with nothing new."""
+        """For ever, or for so long from the first data. None marks each moment at which nothing more is ready."""
         stop = threading.Event()
-        clients = [
-            Client(address, partial(self._arrive, address.text, stop), stop) for address in self._addresses
-        ]
+        clients = [Client(address, partial(self._arrive, address.text, stop), stop) for address in self._addresses]
         for client in clients:
             client.start()
         began, heard_at = time.monotonic(), None
@@ -61,16 +58,15 @@ class LiveSource:
                 heard_at = heard_at or (now if self._known else None)
                 if duration_s is not None and heard_at is None and now - began > max(duration_s, 8):
                     raise InputError(
-                        "; ".join(
-                            f"{client.name}: {client.problem.partition('; trying')[0]}" for client in clients
-                        )
+                        "; ".join(f"{client.name}: {client.problem.partition('; trying')[0]}" for client in clients)
                     )
                 ending = duration_s is not None and heard_at is not None and now - heard_at >= duration_s
                 blocks = list(self._aligner.blocks(now, time.time_ns(), ending))
                 if ending:
                     yield from (replace(block, final=block is blocks[-1]) for block in blocks)
                     return
-                yield from blocks or [None]
+                yield from blocks
+                yield None
         finally:
             stop.set()
             for client in clients:
@@ -79,10 +75,12 @@ class LiveSource:
     def _arrive(self, address: str, stop: threading.Event, run: DataRun) -> None:
         while not stop.is_set():
             with suppress(queue.Full):
-                return self._arrivals.put((address, run, time.monotonic()), timeout=0.2)
+                self._arrivals.put((address, run, time.monotonic()), timeout=0.2)
+                return
 
     def _take_arrivals(self) -> float:
-        now, batches = time.monotonic(), {}
+        now = time.monotonic()
+        batches: dict[tuple[str, Decoder], tuple[list[bytes], float]] = {}
         for _ in range(self._arrivals.qsize()):
             address, run, at = self._arrivals.get()
             frames, _ = batches.get((address, run.decoder), ([], at))
@@ -91,12 +89,8 @@ class LiveSource:
         for (address, decoder), (frames, at) in batches.items():
             samples, key = decoder.decode(frames), f"{address} stream {decoder.config.idcode}"
             if key not in self._known or self._known[key][0] != decoder.config:
-                recording = recording_of(
-                    address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()), 0
-                )
-                conversion = Conversion(
-                    replace(recording, name=key), self._stated.nominal_kv, self._stated.nominal_hz
-                )
+                recording = recording_of(address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()), 0)
+                conversion = Conversion(replace(recording, name=key), self._stated.nominal_kv, self._stated.nominal_hz)
                 self._note_twins(key, conversion)
                 self._known[key] = (decoder.config, recording, conversion)
             conversion = self._known[key][2]
@@ -107,6 +101,4 @@ class LiveSource:
         buses = {channel.bus for channel in conversion.feed.channels}
         for other, (_, _, known) in self._known.items():
             if other != key and (shared := buses & {channel.bus for channel in known.feed.channels}):
-                self.notes.add(
-                    key, "twin", f"{other} has bus {min(shared)!r} too; the first value to come counts"
-                )
+                self.notes.add(key, "twin", f"{other} has bus {min(shared)!r} too; the first value to come counts")

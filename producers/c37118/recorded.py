@@ -69,20 +69,18 @@ def read_recorded(path: Path, is_capture: bool, stated: ChannelMap, notes: Notes
     else:
         form, flows = "C37.118 stream", {"": partial(_file_chunks, path, b"", 0)}
 
-    recordings, parsers = [], []
+    recordings: list[Recording] = []
+    parsers = []
     for sender, chunks in flows.items():
         parsers.append(Parser())
         for config, head in _heads(chunks, parsers[-1], only_first=form == "BPA pdat").items():
             name = f"{path}:{sender}" if recordings and sender else str(path)
             read = partial(_samples, chunks, config, name, notes)
             rows = path.stat().st_size // config.data_frame_bytes
-            recordings.append(
-                recording_of(name, form, head.decoder, _decoded(head, name, notes), stated, read, rows)
-            )
+            recordings.append(recording_of(name, form, head.decoder, _decoded(head, name, notes), stated, read, rows))
     if unconfigured := [parser for parser in parsers if parser.undecodable_frames]:
         why = (
-            unconfigured[0].config_error
-            or "record from the start of the connection, so that the CFG-2 frame is in it"
+            unconfigured[0].config_error or "record from the start of the connection, so that the CFG-2 frame is in it"
         )
         problem = f"{sum(each.undecodable_frames for each in unconfigured):,} data frames fit no configuration: {why}"
         if not recordings:
@@ -117,9 +115,7 @@ def _samples(chunks: Chunks, config: Config, name: str, notes: Notes) -> Iterato
     parser = Parser()
     yield from (_decoded(run, name, notes) for run in _runs(chunks, parser) if run.decoder.config == config)
     if skipped := parser.splitter.skipped_bytes:
-        notes.add(
-            name, "damage", f"{skipped:,} bytes are damaged, padding or a frame cut short, and were left out"
-        )
+        notes.add(name, "damage", f"{skipped:,} bytes are damaged, padding or a frame cut short, and were left out")
 
 
 def _decoded(run: DataRun, name: str, notes: Notes) -> Samples:
@@ -142,7 +138,8 @@ def _pdat_preamble(path: Path) -> tuple[bytes, int]:
     with path.open("rb") as file:
         preamble = file.read(1 << 20)
     try:
-        (start,), position, sections = struct.unpack_from(">I", preamble, 4), 8, []
+        (start,), position = struct.unpack_from(">I", preamble, 4), 8
+        sections: list[bytes] = []
         for _ in range(4):  # the header's path and text, the configuration's path and frame
             (length,) = struct.unpack_from(">I", preamble, position)
             sections += struct.unpack_from(f"{length}s", preamble, position + 4)
@@ -151,7 +148,5 @@ def _pdat_preamble(path: Path) -> tuple[bytes, int]:
         raise InputError("its .pdat preamble is damaged or cut short") from error
     if not sections[3]:
         outside = sections[2].decode("utf-8", "replace")
-        raise InputError(
-            f"its configuration is not embedded but in {outside!r}; export it with the configuration"
-        )
+        raise InputError(f"its configuration is not embedded but in {outside!r}; export it with the configuration")
     return sections[3], start

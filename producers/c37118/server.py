@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,7 @@ class Encoder:
             for index, bus in enumerate(layout.buses)
         ]  # fmt: skip
         self._config = (
-            struct.pack(">IH", _TIME_BASE, len(pmus))
-            + b"".join(pmus)
-            + struct.pack(">h", round(layout.rate_fps))
+            struct.pack(">IH", _TIME_BASE, len(pmus)) + b"".join(pmus) + struct.pack(">h", round(layout.rate_fps))
         )
         if len(self._config) + OVERHEAD > MAX_FRAME_BYTES or not layout.rate_fps.is_integer():
             most = (MAX_FRAME_BYTES - OVERHEAD - 8) // len(pmus[0])
@@ -69,12 +68,8 @@ class Encoder:
             pmus["phasors"][..., phase, 0] = block.quantity(magnitude) * self._volts
             pmus["phasors"][..., phase, 1] = np.radians(block.quantity(angle))
         pmus["frequency"] = block.quantity("freq")
-        pmus["stat"] = _FILLER * np.isnan(block.quantity("freq")) + _SYNC_LOST * (
-            block.flags & Flag.CLOCK_UNLOCKED > 0
-        )
-        for row, time_ns in zip(
-            pmus, self._layout.times_ns(block.first_frame, len(block)).tolist(), strict=True
-        ):
+        pmus["stat"] = _FILLER * np.isnan(block.quantity("freq")) + _SYNC_LOST * (block.flags & Flag.CLOCK_UNLOCKED > 0)
+        for row, time_ns in zip(pmus, self._layout.times_ns(block.first_frame, len(block)).tolist(), strict=True):
             second, fraction = divmod(round(time_ns / (NS_PER_S // _TIME_BASE)), _TIME_BASE)
             yield wrap(FrameType.DATA, self._idcode, second, fraction, row.tobytes())
 
@@ -119,9 +114,7 @@ class Server:
             with suppress(OSError):
                 if not self._is_tcp:
                     data, sender = self._socket.recvfrom(MAX_FRAME_BYTES)
-                    self._peers.setdefault(
-                        sender, _Peer(lambda frame, to=sender: self._socket.sendto(frame, to))
-                    )  # type: ignore[misc]
+                    self._peers.setdefault(sender, _Peer(partial(self._send_to, sender)))
                     self._obey(sender, data)
                 elif ready is self._socket:
                     connection, _ = self._socket.accept()
@@ -139,9 +132,7 @@ class Server:
         peer = self._peers[key]
         for frame in peer.splitter.feed(data):
             command = (
-                int.from_bytes(frame[HEADER.size : HEADER.size + 2])
-                if frame_type(frame) == FrameType.COMMAND
-                else 0
+                int.from_bytes(frame[HEADER.size : HEADER.size + 2]) if frame_type(frame) == FrameType.COMMAND else 0
             )
             peer.started = command == Command.START or (peer.started and command != Command.STOP)
             if (reply := self._encoder.reply(command, int(time.time()))) and key in self._peers:
@@ -152,6 +143,9 @@ class Server:
             self._peers[key].send(frame)
         except OSError:
             self._drop(key)
+
+    def _send_to(self, peer: Any, frame: bytes) -> None:
+        self._socket.sendto(frame, peer)
 
     def _drop(self, key: Any) -> None:
         del self._peers[key]

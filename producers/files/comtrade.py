@@ -46,9 +46,7 @@ def read_comtrade(path: Path, stated: ChannelMap, notes: Notes) -> Recording:
     start_ns = _start_ns(record.cfg, stated.time_zone)
     dated, start_ns = start_ns is not None, start_ns or 0
     station = record.station_name.strip() or path.stem
-    voltages = [
-        index for index, channel in enumerate(channels) if channel.uu.strip().lower() in ("v", "kv", "pu")
-    ]
+    voltages = [index for index, channel in enumerate(channels) if channel.uu.strip().lower() in ("v", "kv", "pu")]
     if not voltages:
         raise InputError(
             f"it has no voltage channel, only {', '.join(channel.name.strip() for channel in channels[:6])}"
@@ -65,15 +63,9 @@ def read_comtrade(path: Path, stated: ChannelMap, notes: Notes) -> Recording:
         frame_times_s, phasors = waveforms.estimate(since_second_s, values[:, waves or voltages], nominal_hz)
         if not len(frame_times_s):
             cut = " (it is cut short)" if (str(path), "cut") in notes.lines else ""
-            raise InputError(
-                f"it lasts {1e3 * (times_s[-1] - times_s[0]):.1f} ms{cut}; a phasor needs two cycles"
-            )
+            raise InputError(f"it lasts {1e3 * (times_s[-1] - times_s[0]):.1f} ms{cut}; a phasor needs two cycles")
         if np.isnan(phasors[-1]).all():
-            notes.add(
-                str(path),
-                "sparse",
-                "its later part has too few samples a cycle for phasors, and was left out",
-            )
+            notes.add(str(path), "sparse", "its later part has too few samples a cycle for phasors, and was left out")
         kept = np.flatnonzero(~np.isnan(phasors).all(axis=1))
         times_ns = start_ns // NS_PER_S * NS_PER_S + np.rint(frame_times_s * NS_PER_S).astype(np.int64)
         samples = Samples(times_ns, np.hstack([np.abs(phasors), np.angle(phasors, deg=True)]))[kept]
@@ -83,17 +75,12 @@ def read_comtrade(path: Path, stated: ChannelMap, notes: Notes) -> Recording:
         np.percentile(np.nan_to_num(values[:, voltages]), 40, axis=0)
         > 0.2 * np.nanmax(np.abs(values[:, voltages]), axis=0)
     ).any():
-        raise InputError(
-            "its voltage channels hold neither a 50 or 60 Hz waveform nor RMS values: is the line dead?"
-        )
+        raise InputError("its voltage channels hold neither a 50 or 60 Hz waveform nor RMS values: is the line dead?")
     else:  # a recorder's own RMS values and angles
         samples = Samples(start_ns + np.rint(times_s * NS_PER_S).astype(np.int64), values)
         names = [f"{_with_phase(channel)} [{channel.uu.strip()}]" for channel in channels]
         columns = _at_station(identify(names, "", lambda at: values[:1000, at]), station)
-        nominal_hz, timing = (
-            record.frequency or 60.0,
-            Timing.of(samples.times_ns[:4000], dated, stated.rate_fps),
-        )
+        nominal_hz, timing = (record.frequency or 60.0, Timing.of(samples.times_ns[:4000], dated, stated.rate_fps))
     return Recording(
         str(path), "COMTRADE", stated.apply(str(path), columns), timing, samples[:64],
         lambda: iter([Samples(samples.times_ns, samples.values.copy())]), len(samples), nominal_hz,
@@ -145,9 +132,7 @@ def _whole_samples(data: bytes, config: Any) -> tuple[bytes, int]:
         )
         return data, len(data) // row
     rows = [row for row in data.replace(b"\x1a", b"").splitlines() if row.strip()]
-    if rows and (
-        rows[-1].count(b",") < 1 + config.analog_count + config.status_count or rows[-1].endswith(b",")
-    ):
+    if rows and (rows[-1].count(b",") < 1 + config.analog_count + config.status_count or rows[-1].endswith(b",")):
         rows.pop()
     return b"\n".join(rows), len(rows)
 
@@ -168,18 +153,14 @@ def _start_ns(config: Any, time_zone: str | None) -> int | None:
     if not 1970 < start.year < 2200:
         return None
     offset = start.replace(tzinfo=ZoneInfo(time_zone)).utcoffset() if time_zone else None
-    if stated := re.fullmatch(
-        r"([-+]?)(\d+)(?:h(\d+))?", str(config._time_code).strip() if config._time_code else ""
-    ):
+    if stated := re.fullmatch(r"([-+]?)(\d+)(?:h(\d+))?", str(config._time_code).strip() if config._time_code else ""):
         offset = int(f"{stated[1]}1") * timedelta(hours=int(stated[2]), minutes=int(stated[3] or 0))
     return (start - (offset or timedelta()) - datetime(1970, 1, 1)) // timedelta(microseconds=1) * 1000
 
 
 def _with_phase(channel: Any) -> str:
     """The channel's name, with the phase field in it where the name does not show the phase."""
-    name = re.sub(
-        r"(?i)(?<![^\W_])([vu])l([abc])(?![^\W_])", r"\1\2", channel.name.strip()
-    )  # ULA is phase A of a line
+    name = re.sub(r"(?i)(?<![^\W_])([vu])l([abc])(?![^\W_])", r"\1\2", channel.name.strip())  # ULA is phase A of a line
     name = re.sub(r"(?i)(?<![^\W_])3?[vu](0|n|x|g)(?![^\W_])", "Vn", name)
     phase, said = channel.ph.strip().lower(), understand(name)
     if "phase" in said.facts or phase not in ("a", "b", "c", "ab", "bc", "ca", "n"):
@@ -191,9 +172,7 @@ def _with_phase(channel: Any) -> str:
 def _waveform_columns(
     channels: list[Any], voltages: list[int], waves: list[int], values: Floats, station: str
 ) -> list[Column]:
-    names = [
-        f"{_with_phase(channels[index])} {part}" for part in ("voltage mag", "voltage ang") for index in waves
-    ]
+    names = [f"{_with_phase(channels[index])} {part}" for part in ("voltage mag", "voltage ang") for index in waves]
     peak = np.nanmax(values[:, : len(waves)], axis=0) / [_to_primary(channels[index]) for index in waves]
     units = np.array([channels[index].uu.strip().lower() for index in waves])
     found = identify(names, "", lambda at: values[:1000, at])
@@ -230,9 +209,7 @@ def _at_station(columns: list[Column], station: str) -> list[Column]:
     alone = len({column.bus for column in columns if column.quantity}) == 1
     return [
         replace(
-            column,
-            bus=station if alone or column.named_by_file else f"{station} {column.bus}",
-            named_by_file=False,
+            column, bus=station if alone or column.named_by_file else f"{station} {column.bus}", named_by_file=False
         )
         if column.quantity
         else column

@@ -43,9 +43,7 @@ class DelimitedTable:
         self.rows = path.stat().st_size // len(lines[-1])
         data = self._heading.rows
         self._cells = sorted(map(len, data))[len(data) // 2]
-        self._decimal = number_text.decimal_mark(
-            (cell for row in data for cell in row[:100]), self._separator
-        )
+        self._decimal = number_text.decimal_mark((cell for row in data for cell in row[:100]), self._separator)
         named = max((index + 1 for index, cells in enumerate(self.header) if any(cells)), default=0)
         if self._separator == "," and all(
             sum(cell.strip().isdigit() for cell in row[named:]) >= max(1, named - 2) for row in data
@@ -56,21 +54,15 @@ class DelimitedTable:
             )
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
-        size = (
-            max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
-        )
+        size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
         with pa.input_stream(self._path) as stream:
             stream.read(self._start)
             rest = b""
             while chunk := stream.read(size):
                 end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", chunk.rfind(b"\n") + 1)) + 1
-                whole, rest = (
-                    (rest + chunk[:end] if rest else chunk[:end], chunk[end:]) if end else (b"", rest + chunk)
-                )
+                whole, rest = (rest + chunk[:end] if rest else chunk[:end], chunk[end:]) if end else (b"", rest + chunk)
                 if len(rest) > _LONGEST_LINE:
-                    raise InputError(
-                        f"{self.name}: a line is longer than the limit of {_LONGEST_LINE >> 20} MB"
-                    )
+                    raise InputError(f"{self.name}: a line is longer than the limit of {_LONGEST_LINE >> 20} MB")
                 if len(chunk) < size:
                     whole, rest = whole + self._unless_cut_short(rest), b""
                 if whole.strip():
@@ -88,10 +80,7 @@ class DelimitedTable:
         return last_line
 
     def _parse(self, chunk: bytes, numbers: Sequence[int], others: Sequence[int]) -> Any:
-        types = {
-            **{str(column): pa.float64() for column in numbers},
-            **{str(column): pa.string() for column in others},
-        }
+        types = {**{str(column): pa.float64() for column in numbers}, **{str(column): pa.string() for column in others}}
         if self._separator != _BLANKS:
             try:
                 return arrow_csv.read_csv(

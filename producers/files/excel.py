@@ -28,24 +28,16 @@ class SheetTable:
         self._decimal = number_text.decimal_mark((cell for row in heading.rows for cell in row), ";")
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
-        yield number_text.from_rows(
-            self._rows[: _HEAD_ROWS if head else None], numbers, others, self._decimal
-        )
+        yield number_text.from_rows(self._rows[: _HEAD_ROWS if head else None], numbers, others, self._decimal)
 
 
 def sheets(path: Path) -> list[tuple[str, str, list[list[Any]]]]:
     """The arguments of a SheetTable for each sheet that is not empty."""
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
-        raise InputError(
-            f"{path}: a workbook's limit is {MAX_WORKBOOK_BYTES >> 20} MB; save it as CSV or Parquet"
-        )
+        raise InputError(f"{path}: a workbook's limit is {MAX_WORKBOOK_BYTES >> 20} MB; save it as CSV or Parquet")
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            filled = {
-                name: cells
-                for name in book.sheet_names
-                if (cells := book.get_sheet_by_name(name).to_python())
-            }
+            filled = {name: cells for name in book.sheet_names if (cells := book.get_sheet_by_name(name).to_python())}
     except CalamineError as error:
         raise InputError(f"{path}: it is no readable workbook ({error})") from error
     if not filled:

@@ -15,26 +15,8 @@ from phasorwatch.stream.errors import InputError
 
 MAX_FILES = 100_000
 _TEXT, _WORKBOOKS = (".csv", ".tsv", ".gz"), (".xlsx", ".xlsm", ".xls", ".ods")
-_CAPTURES = (
-    b"\xd4\xc3\xb2\xa1",
-    b"\xa1\xb2\xc3\xd4",
-    b"\x4d\x3c\xb2\xa1",
-    b"\xa1\xb2\x3c\x4d",
-    b"\x0a\x0d\x0d\x0a",
-)
-_IN_FOLDERS = (
-    *_TEXT,
-    *_WORKBOOKS,
-    ".parquet",
-    ".pq",
-    ".cfg",
-    ".cff",
-    ".pcap",
-    ".pcapng",
-    ".pdat",
-    ".bin",
-    ".c37118",
-)
+_CAPTURES = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
+_IN_FOLDERS = (*_TEXT, *_WORKBOOKS, ".parquet", ".pq", ".cfg", ".cff", ".pcap", ".pcapng", ".pdat", ".bin", ".c37118")
 _SUPPORTED = "CSV, Parquet, Excel, COMTRADE and IEEE C37.118 (pcap, raw or .pdat)"
 
 
@@ -42,11 +24,8 @@ def expand(sources: Sequence[str | Path]) -> dict[Path, bool]:
     """Each file once, and whether the user named it (True) or it was found in a folder."""
     files: dict[Path, tuple[Path, bool]] = {}
     for source in sources:
-        matches = (
-            [Path(source)]
-            if Path(source).exists()
-            else sorted(map(Path, glob.glob(str(source), recursive=True)))
-        )
+        pattern = glob.escape(str(source)) if Path(source).exists() else str(source)
+        matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207  (it may be absolute)
         if not matches:
             raise InputError(f"{source}: no such file or folder")
         for match in matches:
@@ -121,18 +100,12 @@ def _workbook(path: Path, stated: ChannelMap, notes: Notes) -> list[Recording]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    files = sorted(
-        path for path in folder.rglob("*") if path.is_file() and not path.name.startswith((".", "~$"))
-    )
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith((".", "~$")))
     known = [path for path in files if path.suffix.lower() in _IN_FOLDERS]
     if not known and not files:
         raise InputError(f"{folder}: the folder is empty")
     # With no telling suffix anywhere, each file is tried, so that the refusal can name the cause.
-    return (
-        known
-        or [path for path in files if not re.match(r"licen[cs]e|readme", path.name, re.IGNORECASE)]
-        or files
-    )
+    return known or [path for path in files if not re.match(r"licen[cs]e|readme", path.name, re.IGNORECASE)] or files
 
 
 def _comtrade_header(path: Path) -> Path:

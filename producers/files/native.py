@@ -54,9 +54,7 @@ def _table(blocks: list[Block], with_flags: bool, is_csv: bool) -> Any:
     values = np.ascontiguousarray(np.concatenate([block.values for block in blocks]).T)
     flags = np.concatenate([block.flags for block in blocks]).T
     columns = {
-        "time": pa.array((times_ns + 500) // 1000, pa.timestamp("us", "UTC"))
-        if layout.dated
-        else times_ns / 1e9
+        "time": pa.array((times_ns + 500) // 1000, pa.timestamp("us", "UTC")) if layout.dated else times_ns / 1e9
     }
     for index, bus in enumerate(layout.buses):
         name = as_spreadsheet_text(bus) if is_csv else bus

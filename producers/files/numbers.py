@@ -11,17 +11,14 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _COMMA_DECIDES = re.compile(
     r"\d\.\d{3},\d|^[-+]?\d*,(\d{1,2}|\d{4,}|\d+[eE].*)$|^[-+]?(0|\d{4,}),\d+$|\d[ \u00a0\u202f']\d{3},\d"
 )
-_POINT_DECIDES = re.compile(
-    r"\d,\d{3}\.\d|^[-+]?\d*\.(\d{1,2}|\d{4,}|\d+[eE].*)$|^[-+]?(0|\d{4,})\.\d+$|,\d{3},"
-)
+_POINT_DECIDES = re.compile(r"\d,\d{3}\.\d|^[-+]?\d*\.(\d{1,2}|\d{4,}|\d+[eE].*)$|^[-+]?(0|\d{4,})\.\d+$|,\d{3},")
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str:
     """By a vote of the cells that can be read in one way only. 1,234 alone is decimal beside semicolons."""
     plain = [cell.strip() for cell in cells if ":" not in cell]
     commas, points = (
-        sum(pattern.search(cell) is not None for cell in plain)
-        for pattern in (_COMMA_DECIDES, _POINT_DECIDES)
+        sum(pattern.search(cell) is not None for cell in plain) for pattern in (_COMMA_DECIDES, _POINT_DECIDES)
     )
     if commas == points:
         return "," if separator != "," and any(re.fullmatch(r"[-+]?\d+,\d+", cell) for cell in plain) else "."
@@ -32,11 +29,7 @@ def as_numbers(column: Any, decimal: str = ".") -> Any:
     """An Arrow column of any type as floats."""
     if pa.types.is_floating(column.type) and column.type != pa.float16():
         return column
-    if (
-        pa.types.is_integer(column.type)
-        or pa.types.is_floating(column.type)
-        or pa.types.is_decimal(column.type)
-    ):
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return pc.cast(column, pa.float64(), safe=False)
     if pa.types.is_nested(column.type):
         return pa.nulls(len(column), pa.float64())
@@ -55,7 +48,5 @@ def from_rows(rows: list[list[str]], numbers: Iterable[int], others: Iterable[in
     def cells(column: int) -> Any:
         return pa.array([row[column] if column < len(row) else "" for row in rows], pa.string())
 
-    columns = [as_numbers(cells(column), decimal) for column in numbers] + [
-        cells(column) for column in others
-    ]
+    columns = [as_numbers(cells(column), decimal) for column in numbers] + [cells(column) for column in others]
     return pa.table(columns, names=[str(index) for index in range(len(columns))])

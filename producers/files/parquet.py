@@ -32,19 +32,13 @@ class ParquetTable:
 
     def examples(self, column: int) -> list[str]:
         cells = next(self.chunks([], [column], head=True)).column(0).slice(0, 100).drop_null()
-        return (
-            []
-            if pa.types.is_nested(cells.type)
-            else [str(cell) for cell in cells.cast(pa.string()).to_pylist()]
-        )
+        return [] if pa.types.is_nested(cells.type) else [str(cell) for cell in cells.cast(pa.string()).to_pylist()]
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
         names = [self._names[column] for column in (*numbers, *others)]
         rows = min(2000, max(64, _HEAD_CELLS // len(names))) if head else max(64, _CHUNK_CELLS // len(names))
         floats = (pa.float32(), pa.float64())
-        unconverted = [
-            index for index, column in enumerate(numbers) if self._schema.field(column).type not in floats
-        ]
+        unconverted = [index for index, column in enumerate(numbers) if self._schema.field(column).type not in floats]
         with parquet.ParquetFile(
             self._path, metadata=self._metadata, pre_buffer=False, buffer_size=_PAGE_BUFFER_BYTES
         ) as file:

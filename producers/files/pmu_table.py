@@ -33,13 +33,9 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
         raise InputError("it has no rows with a time and a value")
     head = head[np.argsort(head.times_ns[:4000], kind="stable")]
     names = [_jsis_name(*table.header[column][:3]) for column in timed.columns] if jsis else timed.names
-    columns = identify(
-        names, table.stem.partition("_")[0] if jsis else table.stem, lambda at: head.values[:, at]
-    )
+    columns = identify(names, table.stem.partition("_")[0] if jsis else table.stem, lambda at: head.values[:, at])
     if jsis:
-        columns = [
-            replace(column, name=table.header[timed.columns[column.position]][0]) for column in columns
-        ]
+        columns = [replace(column, name=table.header[timed.columns[column.position]][0]) for column in columns]
     columns = stated.apply(table.name, columns)
 
     used = sorted({column.position for column in columns if column.quantity})
@@ -87,9 +83,7 @@ def _start_in_name(stem: str) -> int:
     found = re.search(r"_(\d{8}_\d{6})$", stem)
     try:
         return (
-            int(datetime.strptime(found[1], "%Y%m%d_%H%M%S").replace(tzinfo=UTC).timestamp()) * NS_PER_S
-            if found
-            else 0
+            int(datetime.strptime(found[1], "%Y%m%d_%H%M%S").replace(tzinfo=UTC).timestamp()) * NS_PER_S if found else 0
         )
     except ValueError:
         return 0

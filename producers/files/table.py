@@ -12,7 +12,7 @@ TIME_WORDS = re.compile(
     r"time|date|stamp|zeit|datum|fecha|epoch|^\W*(t|ts|soc|utc|sec(ond)?s?|elapsed)(\W|_|$)", re.IGNORECASE
 )
 _VALUE = re.compile(
-    r"[-+−]?[\d.,' \u00a0\u202f]*\d[\d.,]*([eE][-+]?\d+)?|.*\d:\d\d.*|\d+([-/. ])\w+\.?\2\d+.*"
+    r"[-+−]?[\d.,' \u00a0\u202f]*\d[\d.,]*([eE][-+]?\d+)?|.*\d:\d\d.*|\d{8}[T_]\d{6}.*|\d+([-/. ])\w+\.?\2\d+.*"
 )
 _NOTHING = re.compile(r"|\.|-+|nan|null|none|n/?a|#\S+", re.IGNORECASE)
 _JUDGED_COLUMNS = 100
@@ -44,9 +44,7 @@ class Heading:
     """The first rows of data."""
 
     def examples(self, column: int) -> list[str]:
-        return [
-            cell for row in self.rows if column < len(row) and not is_nothing(cell := row[column].strip())
-        ]
+        return [cell for row in self.rows if column < len(row) and not is_nothing(cell := row[column].strip())]
 
 
 def is_value(cell: str) -> bool:
@@ -87,35 +85,22 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     width = sorted(_last_filled(row) for row in data)[len(data) // 2]
     above = [row for row in rows[: starts[0]] if _width(row)]
     wide: list[list[str]] = []
-    while (
-        above
-        and len(wide) < 4
-        and _last_filled(above[-1]) > width // 2
-        and (_width(above[-1]) > 1 or not wide)
-    ):
+    while above and len(wide) < 4 and _last_filled(above[-1]) > width // 2 and (_width(above[-1]) > 1 or not wide):
         wide.insert(0, above.pop())
     if not wide:
-        raise InputError(
-            f"{name}: no header row names its columns; add one such as time,BUS1.v_mag,BUS1.v_ang"
-        )
+        raise InputError(f"{name}: no header row names its columns; add one such as time,BUS1.v_mag,BUS1.v_ang")
     width = max(width, _last_filled(wide[-1]))
     if width > MAX_COLUMNS:
         raise InputError(f"{name}: {width:,} columns; the limit is {MAX_COLUMNS:,}")
-    return Heading(
-        _header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), starts[0], data
-    )
+    return Heading(_header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), starts[0], data)
 
 
 def _header(rows: list[list[str]]) -> list[tuple[str, ...]]:
     """From the row that names the time column on. Rows above it count only while names repeat without them."""
-    first = next(
-        (index for index, row in enumerate(rows) if any(map(TIME_WORDS.search, row))), max(0, len(rows) - 2)
-    )
+    first = next((index for index, row in enumerate(rows) if any(map(TIME_WORDS.search, row))), max(0, len(rows) - 2))
     if not any(map(TIME_WORDS.search, rows[first])) and 2 * _width(rows[first]) <= len(rows[first]):
         first = len(rows) - 1
-    while first and len(named := [cells for cells in zip(*rows[first:], strict=True) if any(cells)]) > len(
-        set(named)
-    ):
+    while first and len(named := [cells for cells in zip(*rows[first:], strict=True) if any(cells)]) > len(set(named)):
         first -= 1
         for column in range(1, len(rows[first])):  # a merged cell stands over all its columns
             rows[first][column] = rows[first][column] or rows[first][column - 1]

@@ -49,9 +49,7 @@ class TimedTable:
         head = next(table.chunks([], self._time + self._keys, head=True), None) if self._time else None
         if head is not None:
             order = stated.date_order or date_order
-            self._clock = Clock(
-                titles[self._time[0]], self._stamps(head, 0), order, stated.time_zone, table.name
-            )
+            self._clock = Clock(titles[self._time[0]], self._stamps(head, 0), order, stated.time_zone, table.name)
             self.dated = self._clock.dated
         self._series: dict[str, int] = {}
         self._in_order = head is None or self._starts_in_order(head)
@@ -61,14 +59,12 @@ class TimedTable:
     def read(self, positions: Sequence[int], head: bool = False) -> Iterator[Samples]:
         if not self._series:
             chunks = (
-                samples
-                for samples, _ in self._rows([self.columns[at] for at in positions], head and self._in_order)
+                samples for samples, _ in self._rows([self.columns[at] for at in positions], head and self._in_order)
             )
             yield from chunks if self._in_order else [self._sorted(chunks)]
             return
-        place = np.full(len(self.names), -1)
-        place[list(positions)] = np.arange(len(positions))
-        place = place.reshape(len(self._series), -1)
+        place = np.full((len(self._series), len(self.columns)), -1)
+        place.flat[list(positions)] = np.arange(len(positions))
         # The series' number rides along as a last column.
         chunks = (
             Samples(rows.times_ns, np.column_stack([rows.values, series]))
@@ -99,31 +95,19 @@ class TimedTable:
         ]
         examples = {
             column: table.examples(column)
-            for column in dict.fromkeys([*named[:8], *range(min(3, len(titles)))])
+            for column in dict.fromkeys([*named[:8], *range(min(3, len(titles))), len(titles) - 1])
         }
-        clocks = [
-            column
-            for column, cells in examples.items()
-            if cells and _CLOCK_TEXT.search(cells[len(cells) // 2])
-        ]
-        dates = [
-            column
-            for column, cells in examples.items()
-            if cells and _DATE_TEXT.search(cells[len(cells) // 2])
-        ]
+        clocks = [column for column, cells in examples.items() if cells and _CLOCK_TEXT.search(cells[len(cells) // 2])]
+        dates = [column for column, cells in examples.items() if cells and _DATE_TEXT.search(cells[len(cells) // 2])]
         if clocks:
             return [column for column in dates if clocks[0] not in dates][:1] + clocks[:1]
         for column, cells in examples.items():
             counts_rows = all(cell.isdigit() and int(cell) < 1e8 for cell in cells)
             unnamed = not titles[column] or titles[column].startswith("Unnamed")
-            if any(map(is_value, cells)) and (
-                column in named or (unnamed and column == 0 and not counts_rows)
-            ):
+            if any(map(is_value, cells)) and (column in named or (unnamed and column == 0 and not counts_rows)):
                 return [column]
         if self._stated.rate_fps is None:
-            raise InputError(
-                "it has no time column; name one time, or give --rate if its rows are evenly spaced"
-            )
+            raise InputError("it has no time column; name one time, or give --rate if its rows are evenly spaced")
         return []
 
     def _stamps(self, chunk: Any, first: int) -> Any:
@@ -133,12 +117,8 @@ class TimedTable:
         return pc.binary_join_element_wise(*(pc.cast(column, pa.string()) for column in columns), " ")
 
     def _key_text(self, chunk: Any) -> Any:
-        cells = [
-            pc.cast(column, pa.string()) for column in chunk.columns[chunk.num_columns - len(self._keys) :]
-        ]
-        return pc.binary_join_element_wise(
-            *(pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in cells), "."
-        )
+        cells = [pc.cast(column, pa.string()) for column in chunk.columns[chunk.num_columns - len(self._keys) :]]
+        return pc.binary_join_element_wise(*(pc.utf8_trim_whitespace(pc.fill_null(each, "")) for each in cells), ".")
 
     def _starts_in_order(self, head: Any) -> bool:
         assert self._clock is not None
@@ -146,8 +126,7 @@ class TimedTable:
         times_ns = times_ns[times_ns != NO_TIME]
         times_ns = times_ns[~strays(times_ns)]
         return bool(
-            len(times_ns) < 2
-            or ((np.diff(times_ns) < 0).mean() < 0.1 and times_ns[0] <= times_ns.min() + NS_PER_S)
+            len(times_ns) < 2 or ((np.diff(times_ns) < 0).mean() < 0.1 and times_ns[0] <= times_ns.min() + NS_PER_S)
         )
 
     def _find_series(self, head: Any) -> None:
@@ -166,9 +145,7 @@ class TimedTable:
             for key in pc.unique(self._key_text(chunk).filter(pa.array(timed))).to_pylist():
                 self._series.setdefault(key, len(self._series))
             if timed.any():
-                self._in_order &= bool(
-                    times_ns[timed][0] >= latest_ns and (np.diff(times_ns[timed]) >= 0).all()
-                )
+                self._in_order &= bool(times_ns[timed][0] >= latest_ns and (np.diff(times_ns[timed]) >= 0).all())
                 latest_ns = times_ns[timed][-1]
             if len(self._series) * len(self.columns) > MAX_COLUMNS:
                 raise InputError(f"it has more than the limit of {MAX_COLUMNS:,} channels")
@@ -189,25 +166,20 @@ class TimedTable:
         done = 0
         for chunk in self._table.chunks(columns, self._time + self._keys, head):
             values = _matrix(chunk.select(range(len(columns))))
-            series = self._series and pc.index_in(
-                self._key_text(chunk), pa.array(list(self._series))
-            ).to_numpy(zero_copy_only=False)
             if self._clock is None:
-                kept = np.flatnonzero(~np.isnan(values).all(axis=1))
-                times_ns = np.rint(
-                    (done + np.arange(len(kept))) / (self._stated.rate_fps or 1) * NS_PER_S
-                ).astype(np.int64)
-                done += len(kept)
-                yield Samples(times_ns, values[kept]), None
+                values = values[~np.isnan(values).all(axis=1)]
+                elapsed_s = (done + np.arange(len(values))) / (self._stated.rate_fps or 1)
+                done += len(values)
+                yield Samples(np.rint(elapsed_s * NS_PER_S).astype(np.int64), values), None
                 continue
             stamps = self._stamps(chunk, len(columns))
             samples = Samples(self._clock.parse(stamps), values)
             kept = self._with_good_times(samples, stamps)
             if len(kept):
-                yield (
-                    samples if len(kept) == len(samples) else samples[kept],
-                    series[kept] if self._series else None,
-                )
+                series = None
+                if self._series:
+                    series = pc.index_in(self._key_text(chunk).take(kept), pa.array(list(self._series))).to_numpy()
+                yield samples if len(kept) == len(samples) else samples[kept], series
 
     def _with_good_times(self, samples: Samples, stamps: Any) -> Ints:
         timed, name = samples.times_ns != NO_TIME, self._table.name
@@ -218,15 +190,11 @@ class TimedTable:
                 raise InputError(
                     f"cannot read the time {example!r}; write it like 2026-01-31 12:00:00.033, or as seconds"
                 )
-            self._notes.add(
-                name, "untimed", f"rows without a readable time were left out, such as {example!r}"
-            )
+            self._notes.add(name, "untimed", f"rows without a readable time were left out, such as {example!r}")
         kept = np.flatnonzero(timed)
         if (stray := strays(samples.times_ns[kept])).any():
             example = stamps[int(kept[stray][0])].as_py()
-            self._notes.add(
-                name, "stray", f"rows far in time from their neighbours were left out, such as {example}"
-            )
+            self._notes.add(name, "stray", f"rows far in time from their neighbours were left out, such as {example}")
         return kept[~stray]
 
     def _sorted(self, chunks: Iterator[Samples]) -> Samples:
@@ -258,7 +226,5 @@ def _pivot(rows: Samples, place: Ints, width: int) -> Iterator[Samples]:
     for first in range(0, len(times_ns), step):
         part = slice(ends[first], ends[min(first + step, len(times_ns))])
         wide = np.full((len(times_ns[first : first + step]), width + 1), np.nan)
-        wide[row_of[part, None] - first, place[rows.values[part, -1].astype(np.int64)]] = rows.values[
-            part, :-1
-        ]
+        wide[row_of[part, None] - first, place[rows.values[part, -1].astype(np.int64)]] = rows.values[part, :-1]
         yield Samples(times_ns[first : first + step], np.ascontiguousarray(wide[:, :-1]))

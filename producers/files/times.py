@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, datetime
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ _DOTNET_EPOCH_TICKS = 621_355_968_000_000_000
 class Clock:
     """Made from a column's first cells; then parses chunk after chunk, in order."""
 
-    def __init__(
-        self, name: str, first: Any, date_order: str | None, time_zone: str | None, hint: str = ""
-    ) -> None:
+    def __init__(self, name: str, first: Any, date_order: str | None, time_zone: str | None, hint: str = "") -> None:
         self._date_order, self._time_zone, self._hint = date_order, time_zone, hint
         self._dates: dict[str, int] = {}
         self.dated = True
@@ -41,9 +40,7 @@ class Clock:
         if pa.types.is_temporal(first.type):
             self.dated = pa.types.is_timestamp(first.type) or pa.types.is_date(first.type)
             return
-        cells = [
-            cell for cell in pc.cast(first.slice(0, 2000), pa.string()).to_pylist() if cell and cell.strip()
-        ]
+        cells = [cell for cell in pc.cast(first.slice(0, 2000), pa.string()).to_pylist() if cell and cell.strip()]
         self._decimal = decimal_mark(cells, ";")
         numbers = as_numbers(first, self._decimal).drop_null().to_numpy()
         self._is_number = len(numbers) > 0 and 2 * min(len(numbers), 2000) >= len(cells)
@@ -52,7 +49,7 @@ class Clock:
         else:
             self._is_text = True
             self.dated = 2 * sum(
-                re.search(r"\d[-/. ]\w+[-/. ,]+\d|\d{8}", cell) is not None for cell in cells
+                re.search(r"\d[-/. ]\w+[-/. ,]+\d|^\d{8}|[A-Za-z]{3}\W+\d+\W+\d", cell) is not None for cell in cells
             ) >= len(cells)
 
     def restart(self) -> None:
@@ -88,8 +85,10 @@ class Clock:
             _integers(pc.assume_timezone(local, self._time_zone, ambiguous=which, nonexistent="latest"))
             for which in ("earliest", "latest")
         )
-        reached = np.maximum.accumulate(np.maximum(early, self._latest_ns or NO_TIME))
-        times_ns = np.where((early != NO_TIME) & (early + 600 * NS_PER_S < reached), late, early)
+        times_ns = early
+        for _ in range(2):  # the first round finds where the second pass begins, and the next where it ends
+            reached = np.maximum.accumulate(np.maximum(times_ns, self._latest_ns or NO_TIME))
+            times_ns = np.where((early != NO_TIME) & (early + 600 * NS_PER_S < reached), late, early)
         self._latest_ns = int(max(times_ns.max(), reached[-1]))
         return times_ns
 
@@ -98,11 +97,7 @@ class Clock:
         size, steps = float(np.median(np.abs(numbers))), np.abs(np.diff(numbers))
         step = float(np.median(steps[steps > 0])) if steps.any() else 1.0
         stated = next(
-            (
-                ns
-                for words, ns in _STATED_UNITS.items()
-                if re.search(rf"(?<![^\W_])({words})(?![^\W_])", name.lower())
-            ),
+            (ns for words, ns in _STATED_UNITS.items() if re.search(rf"(?<![^\W_])({words})(?![^\W_])", name.lower())),
             None,
         )
         if 6.2e17 < size < 6.6e17:  # .NET ticks, as openPDC writes them; as nanoseconds they would be 1990
@@ -126,9 +121,7 @@ class Clock:
         return self.localised(result) if self._unit_ns == _DAY_NS else result
 
     def _from_text(self, column: Any) -> Ints:
-        text = pc.utf8_trim_whitespace(
-            column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        )
+        text = pc.utf8_trim_whitespace(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
         # Spreadsheets leave the time off at midnight; archives write 20260101T120000.5.
         text = pc.replace_substring_regex(text, r"^(\d{8})[T_ ]?(\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4")
         text = pc.replace_substring_regex(text, r"^([^:]*\d[-/. ]\w+[-/. ,]+\d+)$", r"\1 00:00:00")
@@ -143,19 +136,13 @@ class Clock:
 
         def by_value(cells: Any, convert: Any) -> Ints:
             coded = pc.dictionary_encode(cells)
-            return np.asarray(
-                np.array(convert(coded.dictionary.to_pylist()), np.int64)[coded.indices.to_numpy()]
-            )
+            return np.asarray(np.array(convert(coded.dictionary.to_pylist()), np.int64)[coded.indices.to_numpy()])
 
         hour, minute, second = (whole(part(name)) for name in ("hour", "minute", "second"))
-        half = by_value(
-            part("half"), lambda halves: [" ap".index((half.lower() or " ")[0]) for half in halves]
-        )
+        half = by_value(part("half"), lambda halves: [" ap".index((half.lower() or " ")[0]) for half in halves])
         seconds = np.where(half > 0, hour % 12 + 12 * (half - 1), hour) * 3600 + minute * 60 + second
         # 25:53.1 has a fraction and no seconds: it is minutes and seconds.
-        short = pc.and_(pc.equal(part("second"), ""), pc.not_equal(part("fraction"), "")).to_numpy(
-            zero_copy_only=False
-        )
+        short = pc.and_(pc.equal(part("second"), ""), pc.not_equal(part("fraction"), "")).to_numpy(zero_copy_only=False)
         fraction_ns = whole(pc.utf8_slice_codeunits(pc.utf8_rpad(part("fraction"), 9, "0"), 0, 9))
         times_ns = np.where(short, hour * 60 + minute, seconds) * NS_PER_S + fraction_ns
         if not self.dated:
@@ -173,8 +160,7 @@ class Clock:
             return times_ns
         before = times_ns[0] if self._latest_ns is None else self._latest_ns
         times_ns = (
-            times_ns
-            - np.cumsum(np.rint(np.diff(times_ns, prepend=before) / cycle_ns).astype(np.int64)) * cycle_ns
+            times_ns - np.cumsum(np.rint(np.diff(times_ns, prepend=before) / cycle_ns).astype(np.int64)) * cycle_ns
         )
         self._latest_ns = int(times_ns[-1])
         return times_ns
@@ -195,15 +181,11 @@ class Clock:
         def merits(order: str) -> tuple[int, bool, bool, bool]:
             days = [day for day in readings[order] if day]
             dotted = order == "dmy" and any(re.match(r"\d+\.\d+\.", text) for text in texts)
-            daily = len(days) > 1 and all(
-                abs((b - a).days) == 1 for a, b in zip(days, days[1:], strict=False)
-            )
+            daily = len(days) > 1 and all(abs((b - a).days) == 1 for a, b in pairwise(days))
             return len(days), any(f"{day:%Y%m%d}" in digits for day in days), daily, dotted
 
         if merits("dmy") == merits("mdy"):
-            example = next(
-                text for text, one, other in zip(texts, *readings.values(), strict=True) if one != other
-            )
+            example = next(text for text, one, other in zip(texts, *readings.values(), strict=True) if one != other)
             raise InputError(
                 f"the date {example.strip()} may be day first or month first; give --date-order dmy or mdy"
             )
@@ -215,9 +197,7 @@ def _read_date(text: str, order: str) -> date | None:
         return None
     numeric = re.match(r"\W*(\d{1,2})\W(\d{1,2})\W\d", text)
     try:
-        day = date_parser.parse(
-            text, default=datetime(1, 1, 1), dayfirst=bool(numeric) and order == "dmy"
-        ).date()
+        day = date_parser.parse(text, default=datetime(1, 1, 1), dayfirst=bool(numeric) and order == "dmy").date()
     except (ValueError, OverflowError):
         return None
     # dateutil swaps day and month rather than fail.
@@ -228,8 +208,7 @@ def _read_date(text: str, order: str) -> date | None:
 def _zones_ns(zones: list[str]) -> list[int]:
     found = [re.fullmatch(r"([-+])(\d\d?):?(\d\d)?", zone) for zone in zones]
     return [
-        int(f"{zone[1]}1") * (int(zone[2]) * 60 + int(zone[3] or 0)) * 60 * NS_PER_S if zone else 0
-        for zone in found
+        int(f"{zone[1]}1") * (int(zone[2]) * 60 + int(zone[3] or 0)) * 60 * NS_PER_S if zone else 0 for zone in found
     ]
 
 

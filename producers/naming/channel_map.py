@@ -56,9 +56,7 @@ class ChannelMap:
                 isinstance(kv, int | float) and kv > 0 for kv in self.nominal_kv.values()
             ),
         }
-        for name, entry in (
-            (name, entry) for columns in self.files.values() for name, entry in columns.items()
-        ):
+        for name, entry in ((name, entry) for columns in self.files.values() for name, entry in columns.items()):
             checks[f'column {name!r} must be "ignore", or have a bus, a known quantity and perhaps a known unit'] = (
                 entry == "ignore"
                 or (isinstance(entry, Mapping) and entry.keys() <= {"bus", "quantity", "unit"} and "bus" in entry
@@ -72,9 +70,7 @@ class ChannelMap:
         try:
             stated = tomllib.loads(Path(path).read_text("utf-8-sig"))
             if (version := stated.pop("version", VERSION)) != VERSION:
-                raise InputError(
-                    f"channel map version {version} is unknown; this release reads version {VERSION}"
-                )
+                raise InputError(f"channel map version {version} is unknown; this release reads version {VERSION}")
             if unknown := stated.keys() - {known.name for known in fields(cls)}:
                 raise InputError(f"unknown key {min(unknown)!r}")
             return cls(**stated)
@@ -95,9 +91,7 @@ class ChannelMap:
         for column, key in zip(columns, _keys(columns), strict=True):
             entry = stated.get(key.lower())
             if entry == "ignore":
-                column = Column(
-                    column.name, column.position, ignored=column.ignored or "the channel map says so"
-                )
+                column = Column(column.name, column.position, ignored=column.ignored or "the channel map says so")
             elif entry:
                 column = Column(
                     column.name, column.position, str(entry["bus"]), entry["quantity"], entry.get("unit", "")
@@ -110,18 +104,12 @@ class ChannelMap:
         files = {}
         for recording in recordings:
             files[recording.name] = {
-                key: {
-                    "bus": column.bus,
-                    "quantity": column.quantity,
-                    **({"unit": column.unit} if column.unit else {}),
-                }
+                key: {"bus": column.bus, "quantity": column.quantity, **({"unit": column.unit} if column.unit else {})}
                 if column.quantity
                 else "ignore"
                 for column, key in zip(recording.columns, _keys(recording.columns), strict=True)
             }
-        stated = {
-            name: value for name, value in vars(replace(self, files=files)).items() if value is not None
-        }
+        stated = {name: value for name, value in vars(replace(self, files=files)).items() if value is not None}
         return _GUIDE + tomli_w.dumps({"version": VERSION, **stated})
 
 

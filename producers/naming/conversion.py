@@ -19,21 +19,14 @@ from phasorwatch.stream.errors import InputError
 
 _LINE_SLOTS = {"vab": "va", "vbc": "vb", "vca": "vc"}
 READABLE = (
-    *(
-        f"{prefix}_{part}"
-        for prefix in ("v", "va", "vb", "vc", *_LINE_SLOTS)
-        for part in ("mag", "ang", "re", "im")
-    ),
+    *(f"{prefix}_{part}" for prefix in ("v", "va", "vb", "vc", *_LINE_SLOTS) for part in ("mag", "ang", "re", "im")),
     *("freq", "p_mw", "q_mvar", "stat", FLAGS),
 )
 UNITS = {
     "pu": 1.0, "V": 1.0, "kV": 1e3, "deg": 1.0, "rad": 180 / math.pi, "Hz": 1.0, "mHz": 1e-3,
     "W": 1e-6, "kW": 1e-3, "MW": 1.0, "var": 1e-6, "kvar": 1e-3, "Mvar": 1.0,
 }  # fmt: skip
-_STAT_INVALID, _STAT_UNLOCKED = (
-    0xC000,
-    0x3000,
-)  # C37.118: data error or test mode; sync lost or sorted by arrival
+_STAT_INVALID, _STAT_UNLOCKED = (0xC000, 0x3000)  # C37.118: data error or test mode; sync lost or sorted by arrival
 
 
 class NothingUnderstoodError(InputError):
@@ -47,23 +40,15 @@ class NothingUnderstoodError(InputError):
 
 
 class Conversion:
-    def __init__(
-        self, recording: Recording, nominal_kv: Mapping[str, float], nominal_hz: float | None
-    ) -> None:
+    def __init__(self, recording: Recording, nominal_kv: Mapping[str, float], nominal_hz: float | None) -> None:
         self._nominal_hz = nominal_hz or recording.nominal_hz
         self.columns = _only_usable(recording.columns)
         """As understood: with assumed units filled in, and a reason for each that is left out."""
         used = [column for column in self.columns if column.quantity]
         position = {(column.bus, column.quantity): column.position for column in used}
-        pairs = {
-            (at, position[bus, name[:-2] + "im"])
-            for (bus, name), at in position.items()
-            if name.endswith("_re")
-        }
+        pairs = {(at, position[bus, name[:-2] + "im"]) for (bus, name), at in position.items() if name.endswith("_re")}
         self._real, self._imaginary = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
-        self._stats = np.unique([column.position for column in used if column.quantity == "stat"]).astype(
-            np.int64
-        )
+        self._stats = np.unique([column.position for column in used if column.quantity == "stat"]).astype(np.int64)
         self._frequency_offsets: dict[int, float] = {}
         self.per_unit: dict[int, float] = {}
         """For each position of a magnitude whose nominal voltage is known, its scale."""
@@ -72,27 +57,19 @@ class Conversion:
             raise NothingUnderstoodError(recording)
         head = self.apply(replace(recording.head, values=recording.head.values.copy())).values
         ranked = np.sort(np.where(np.isfinite(head) & (head != 0), head, np.nan), axis=0)
-        self.levels = ranked[
-            np.maximum(np.isfinite(ranked).sum(axis=0) - 1, 0) // 2, np.arange(head.shape[1])
-        ]
+        self.levels = ranked[np.maximum(np.isfinite(ranked).sum(axis=0) - 1, 0) // 2, np.arange(head.shape[1])]
         """For each position, the median of its first values."""
-        angles = head[
-            :, [column.position for column in used if column.quantity.endswith("_ang") and not column.unit]
-        ]
+        angles = head[:, [column.position for column in used if column.quantity.endswith("_ang") and not column.unit]]
         self._angle_unit = "rad" if _looks_like_radians(angles[np.isfinite(angles)]) else "deg"
 
         channels = []
         for index, column in enumerate(self.columns):
             if column.quantity:
-                self.columns[index], channel = self._channel(
-                    column, nominal_kv.get(column.bus, nominal_kv.get("*"))
-                )
+                self.columns[index], channel = self._channel(column, nominal_kv.get(column.bus, nominal_kv.get("*")))
                 channels += [channel] if channel else []
         if not any(channel.quantity != FLAGS for channel in channels):
             raise NothingUnderstoodError(recording)
-        between_lines = tuple(
-            dict.fromkeys(column.bus for column in used if column.quantity[:3] in _LINE_SLOTS)
-        )
+        between_lines = tuple(dict.fromkeys(column.bus for column in used if column.quantity[:3] in _LINE_SLOTS))
         self.feed = Feed(recording.name, tuple(channels), recording.timing, self._nominal_hz, between_lines)
 
     def apply(self, samples: Samples) -> Samples:
@@ -100,10 +77,7 @@ class Conversion:
         values = samples.values
         if len(self._real):
             real, imaginary = values[:, self._real], values[:, self._imaginary]
-            values[:, self._real], values[:, self._imaginary] = (
-                np.hypot(real, imaginary),
-                np.arctan2(imaginary, real),
-            )
+            values[:, self._real], values[:, self._imaginary] = (np.hypot(real, imaginary), np.arctan2(imaginary, real))
         if len(self._stats):
             stat = np.clip(np.nan_to_num(values[:, self._stats]), -0x8000, 0xFFFF).astype(np.int32)
             invalid, unlocked = stat & _STAT_INVALID != 0, stat & _STAT_UNLOCKED != 0
@@ -119,9 +93,7 @@ class Conversion:
         if part in ("mag", "re"):
             quantity = f"{slot}_mag"
             if nominal_kv and unit != "pu":
-                scale = self.per_unit[column.position] = _per_unit(
-                    level, nominal_kv, unit, prefix in _LINE_SLOTS
-                )
+                scale = self.per_unit[column.position] = _per_unit(level, nominal_kv, unit, prefix in _LINE_SLOTS)
         elif part in ("ang", "im"):
             quantity, unit = f"{slot}_ang", unit if part == "im" else unit or self._angle_unit
             scale = UNITS["rad" if part == "im" else unit]

@@ -20,28 +20,14 @@ _DATE_IN_NAME = re.compile(
     r"(?<!\d)((19|20)\d\d[-_.]?\d\d[-_.]?\d\d|\d{10,19})([T_\- .]*\d\d([-_:.]?\d\d){1,2}([._]\d+)?Z?)?"
 )
 _FILLER = re.compile(r"(?<![^\W_])(raw|data|export|measurements?|results?|sheet\d*)(?![^\W_])", re.IGNORECASE)
-_PHASE_SYSTEMS = (
-    "a b c",
-    "an bn cn",
-    "ag bg cg",
-    "r y b",
-    "rn yn bn",
-    "r s t",
-    "rn sn tn",
-    "l1 l2 l3",
-    "1 2 3",
-)
+_PHASE_SYSTEMS = ("a b c", "an bn cn", "ag bg cg", "r y b", "rn yn bn", "r s t", "rn sn tn", "l1 l2 l3", "1 2 3")
 _LINE_SYSTEMS = ("ab bc ca", "rs st tr", "ry yb br", "l12 l23 l31")
 _SYSTEMS = [
     dict(zip(system.split(), prefixes, strict=True))
     for systems, prefixes in ((_PHASE_SYSTEMS, ("va", "vb", "vc")), (_LINE_SYSTEMS, ("vab", "vbc", "vca")))
     for system in systems
 ]
-_WHY_NOT = {
-    "current": "a current",
-    "other": "not a voltage, frequency or injection",
-    "": "its name says no quantity",
-}
+_WHY_NOT = {"current": "a current", "other": "not a voltage, frequency or injection", "": "its name says no quantity"}
 
 
 def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -> list[Column]:
@@ -61,9 +47,7 @@ def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -
     parsed = [understand(name) for name in names]
     if not any(name.facts.get("kind") in ("voltage", "freq") or "part" in name.facts for name in parsed):
         said = of_file.facts if of_file.facts.keys() & {"kind", "part"} else {}
-        parsed = [
-            name if "kind" in name.facts else Name(name.text, {**said, **name.facts}) for name in parsed
-        ]
+        parsed = [name if "kind" in name.facts else Name(name.text, {**said, **name.facts}) for name in parsed]
     elif of_file.facts.get("kind") == "current":
         parsed = [replace(name, facts={"kind": "current", **name.facts}) for name in parsed]
     _settle_kinds(parsed)
@@ -74,8 +58,7 @@ def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -
     file_bus = " ".join(_FILLER.sub(" ", sister or _DATE_IN_NAME.sub(" ", stem)).split()).strip(" _-.")
     file_bus = file_bus if sister or not of_file.facts.keys() & {"kind", "part"} else ""
     columns = [
-        _column(name, position, prefix)
-        for position, (name, prefix) in enumerate(zip(parsed, prefixes, strict=True))
+        _column(name, position, prefix) for position, (name, prefix) in enumerate(zip(parsed, prefixes, strict=True))
     ]
     spelling = {}
     for position, column in enumerate(columns):
@@ -84,9 +67,7 @@ def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -
             columns[position] = replace(column, bus=bus)
     columns = share_device_columns(_without_twins(columns))
     return [
-        replace(column, bus=file_bus or "PMU", named_by_file=True)
-        if column.quantity and not column.bus
-        else column
+        replace(column, bus=file_bus or "PMU", named_by_file=True) if column.quantity and not column.bus else column
         for column in columns
     ]
 
@@ -108,9 +89,7 @@ def share_device_columns(columns: list[Column]) -> list[Column]:
 def _settle_kinds(names: list[Name]) -> None:
     """An angle with no kind of its own has that of its magnitude: C1-Ang beside C1-Mag [Arms]."""
     kinds = {
-        name.bus().lower(): name.facts["kind"]
-        for name in names
-        if name.facts.get("kind") in ("voltage", "current")
+        name.bus().lower(): name.facts["kind"] for name in names if name.facts.get("kind") in ("voltage", "current")
     }
     kinds |= {name.bus().lower(): "voltage" for name in names if name.facts.get("kind") == "voltage"}
     phases = {name.facts.get("phase") for name in names if name.facts.get("kind") == "voltage"}
@@ -121,9 +100,7 @@ def _settle_kinds(names: list[Name]) -> None:
             continue
         # With no other phase in sight, Va is MATPOWER's angle, and Vr beside Vi is a real part.
         phase, part = name.facts.get("phase"), name.facts.get("part")
-        lone_va = (
-            phase == "a" and "b" not in phases and ((part == "ang" and name.facts.get("unit")) or not part)
-        )
+        lone_va = phase == "a" and "b" not in phases and ((part == "ang" and name.facts.get("unit")) or not part)
         if lone_va and None in phases:
             name.facts = {**name.facts, "part": "ang"}
             del name.facts["phase"]
@@ -139,16 +116,15 @@ def _settle_phases(names: list[Name], sample: Callable[[int], Floats]) -> list[s
         if name.facts.get("kind") == "voltage":
             groups[re.sub(r"[\W_]", "", name.bus(without_possible_phase=True).lower())].append(position)
     prefixes = ["v"] * len(names)
-    numbered = sum(name.bus().isdigit() for name in names if name.facts.get("kind") == "voltage")
+    # V1, V2 and V3 beside a V4 are buses.
+    numbered = any(re.fullmatch(r"[4-9]|\d\d+", name.bus()) for name in names if name.facts.get("kind") == "voltage")
     for bus, members in groups.items():
         stated = {names[member].facts.get("phase", "") for member in members}
-        possible = {
-            member: names[member].possible_phase for member in members if names[member].possible_phase
-        }
+        possible = {member: names[member].possible_phase for member in members if names[member].possible_phase}
         meaning = {"": "v", "+": "v", "0": ""}
         for system in sorted(_SYSTEMS, key=lambda system: len(stated & system.keys())):
             meaning |= {phase: prefix for phase, prefix in system.items() if phase in stated}
-        accepted = _accepted_phases(possible, names, sample, named=bool(bus), many=not bus and numbered > 6)
+        accepted = _accepted_phases(possible, names, sample, named=bool(bus), many=not bus and numbered)
         for member in members:
             name = names[member]
             if possible.get(member) in accepted:
@@ -175,7 +151,7 @@ def _accepted_phases(
         ):
             return {"1": "v", "0": "", "2": ""}
         return {}
-    accepted = {}
+    accepted: dict[str, str] = {}
     for system in _SYSTEMS:
         if not system.keys() <= found:
             continue

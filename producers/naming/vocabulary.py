@@ -42,7 +42,9 @@ _WORDS = {
 }
 # Any of these makes a column something other than a measured voltage, frequency or injection.
 _OTHER = set(
-    ["rocof", "dfdt", "dfreq", "df", "dfrq", "rcf", "apparent", "factor", "thd", "harmonic", "unbalance", "imbalance", "sag", "swell", "flag", "flags", "quality", "alarm", "nominal", "setpoint", "ref", "reference", "limit", "min", "max", "std", "deviation", "error", "digital", "digitals", "rotor", "speed", "field", "temperature"]
+    "rocof dfdt dfreq df dfrq rcf apparent factor thd harmonic unbalance imbalance sag swell flag flags quality alarm "
+    "nominal setpoint ref reference limit min max std deviation error digital digitals rotor speed field "
+    "temperature".split()
 )
 _LETTERS = {"f": {"kind": "freq"}, "p": {"kind": "p"}, "q": {"kind": "q"}}
 _SHORT_PARTS = {"m": "mag", "re": "re", "im": "im"}
@@ -86,9 +88,7 @@ class Name:
     def touches(self, span: tuple[int, int], before_only: bool = False) -> bool:
         """Whether only separators lie between the span and a word that was understood."""
         between = [self.text[stop : span[0]] for _, stop in self.spans if stop <= span[0]]
-        between += (
-            [] if before_only else [self.text[span[1] : start] for start, _ in self.spans if start >= span[1]]
-        )
+        between += [] if before_only else [self.text[span[1] : start] for start, _ in self.spans if start >= span[1]]
         return any(not re.search(r"[^\W_]", gap) for gap in between)
 
 
@@ -118,9 +118,7 @@ def understand(text: str) -> Name:
             rest.append((word, span, before))
     rest = [each for each in rest if not _take_symbol(name, *each)]
     for word, span, before in reversed(rest):
-        numbered = name.facts.get("kind") == "voltage" and re.fullmatch(
-            r"[0-3]", text[span[1] :]
-        )  # V4_m1, V4_a1
+        numbered = name.facts.get("kind") == "voltage" and re.fullmatch(r"[0-3]", text[span[1] :])  # V4_m1, V4_a1
         part = _SHORT_PARTS.get(word) if numbered or name.touches(span) else None
         if (part := "ang" if word == "a" and numbered else part) and name.accept({"part": part}, span):
             continue

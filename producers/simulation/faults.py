@@ -94,9 +94,7 @@ def _delta_ends(grid: Grid, sources: Complexes) -> Any:
 
 def _zero_admittance(grid: Grid, constants: Constants, sources: Complexes, delta_end: Any) -> Any:
     ends, nodes = grid.branch_ends, len(sources)
-    series = (
-        grid.branch_admittance[:, 0, 1] * grid.branch_admittance[:, 1, 0] / grid.branch_admittance[:, 0, 0]
-    )
+    series = grid.branch_admittance[:, 0, 1] * grid.branch_admittance[:, 1, 0] / grid.branch_admittance[:, 0, 0]
     step_up = delta_end.any(axis=1)
     through = np.where(step_up, 0, series / np.where(grid.is_transformer, 1, constants.line_zero_ratio))
     incidence = sparse.csr_matrix(

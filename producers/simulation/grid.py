@@ -91,8 +91,8 @@ class Grid:
             load_node=node_of[loads.bus.to_numpy()],
             slack=solved["ref"],
             regulated=solved["pv"],
-            infeed_mva=np.bincount(
-                node_of[infeeds.bus.to_numpy()], infeeds.s_sc_max_mva.to_numpy(float), nodes
+            infeed_mva=np.bincount(node_of[infeeds.bus.to_numpy()], infeeds.s_sc_max_mva.to_numpy(float), nodes).astype(
+                float
             ),
             branch_ends=ends,
             branch_admittance=np.moveaxis(np.array(two_port), -1, 0),
@@ -153,13 +153,9 @@ def _read_network(case: str) -> Any:
         except Exception as error:  # pandapower lets its parsers' errors through, of any type
             raise InputError(f"{case} is not a pandapower network: {error}") from error
     else:
-        makers = {
-            name.lower(): make for name, make in inspect.getmembers(pandapower.networks, inspect.isfunction)
-        }
+        makers = {name.lower(): make for name, make in inspect.getmembers(pandapower.networks, inspect.isfunction)}
         try:
-            net = makers[
-                case.lower().replace("ieee", "case", 1) if case.lower() not in makers else case.lower()
-            ]()
+            net = makers[case.lower().replace("ieee", "case", 1) if case.lower() not in makers else case.lower()]()
         except (KeyError, TypeError):
             net = None
     if not isinstance(net, pandapower.pandapowerNet) or net.bus.empty:

@@ -58,13 +58,9 @@ class Incident:
             raise InputError("a trip needs both ends of its line: trip,at=60,bus=16,to=17")
         if self.fault_type is not None and self.fault_type not in FAULT_PHASES:
             raise InputError(f"unknown fault type {self.fault_type!r}; use one of {', '.join(FAULT_PHASES)}")
-        possible = [
-            phases for name, all_of in FAULT_PHASES.items() for phases in all_of if self._may_be(name)
-        ]
+        possible = [phases for name, all_of in FAULT_PHASES.items() for phases in all_of if self._may_be(name)]
         if self.phases is not None and self.phases not in possible:
-            raise InputError(
-                f"phases {self.phases!r} do not fit; use one of {', '.join(sorted(set(possible)))}"
-            )
+            raise InputError(f"phases {self.phases!r} do not fit; use one of {', '.join(sorted(set(possible)))}")
 
     def _may_be(self, fault_type: str) -> bool:
         return self.fault_type in (None, fault_type)
@@ -87,9 +83,7 @@ class Incident:
         }
         kind, *pairs = (part.strip() for part in text.split(","))
         try:
-            given = [
-                (readers[key.strip().lower()], value) for key, value in (pair.split("=", 1) for pair in pairs)
-            ]
+            given = [(readers[key.strip().lower()], value) for key, value in (pair.split("=", 1) for pair in pairs)]
             fields = {name: read(value.strip()) for (name, read), value in given}
             offset_s = fields.pop("offset_s")
         except (KeyError, ValueError):
@@ -135,9 +129,7 @@ class Scenario:
             "the noise must be 0 to 0.05": 0 <= self.noise <= 0.05,
             "the coverage must be above 0 and at most 1": 0 < self.coverage <= 1,
             "the seed must be 0 or more": self.seed >= 0,
-            "a mean time between incidents must be 0.01 s or more": all(
-                s >= 0.01 for s in self.every_s.values()
-            ),
+            "a mean time between incidents must be 0.01 s or more": all(s >= 0.01 for s in self.every_s.values()),
             f"random incidents are {', '.join(kind for kind in KINDS if kind != 'trip')}": all(
                 kind in KINDS and kind != "trip" for kind in self.every_s
             ),
@@ -174,12 +166,8 @@ def _complete(incident: Incident, buses: tuple[str, ...], rng: np.random.Generat
     if incident.kind == "fault":
         fits = [incident.phases in (None, *phases) for phases in FAULT_PHASES.values()]
         shares = np.array(_FAULT_SHARES) * fits
-        drawn["fault_type"] = incident.fault_type or str(
-            rng.choice(list(FAULT_PHASES), p=shares / shares.sum())
-        )
+        drawn["fault_type"] = incident.fault_type or str(rng.choice(list(FAULT_PHASES), p=shares / shares.sum()))
         drawn["phases"] = str(rng.choice(FAULT_PHASES[drawn["fault_type"]]))
     elif incident.kind == "spike":
         drawn["phases"] = str(rng.choice(("A", "B", "C", "ABC")))
-    return replace(
-        incident, **{name: value for name, value in drawn.items() if getattr(incident, name) is None}
-    )
+    return replace(incident, **{name: value for name, value in drawn.items() if getattr(incident, name) is None})

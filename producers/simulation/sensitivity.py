@@ -32,9 +32,7 @@ class Sensitivity:
         """From relative load changes (cases × loads): the changes of angle in radians, of magnitude relative
         to its value, and of injection in per unit (each cases × nodes)."""
         drawn = self._loads @ load_change.T
-        state = self._factors.solve(
-            -np.vstack([drawn[self._free_angle].real, drawn[self._free_magnitude].imag])
-        )
+        state = self._factors.solve(-np.vstack([drawn[self._free_angle].real, drawn[self._free_magnitude].imag]))
         angle, magnitude = np.zeros((2, *drawn.shape))
         angle[self._free_angle], magnitude[self._free_magnitude] = np.split(state, [len(self._free_angle)])
         return angle.T, magnitude.T, (self._by_state @ state).T

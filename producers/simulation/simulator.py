@@ -58,9 +58,7 @@ class Simulator:
         self._grid, self._scenario, self._constants = grid, scenario, constants or Constants()
         self._nominal_hz = scenario.nominal_hz or grid.nominal_hz
         count = max(1, round(scenario.coverage * len(grid.buses)))
-        self._pmus: Ints = np.sort(
-            np.random.default_rng([scenario.seed, 3]).permutation(len(grid.buses))[:count]
-        )
+        self._pmus: Ints = np.sort(np.random.default_rng([scenario.seed, 3]).permutation(len(grid.buses))[:count])
         channels = itertools.product((grid.buses[bus] for bus in self._pmus), devices.QUANTITIES)
         self.layout = Layout.of(channels, scenario.rate_fps, nominal_hz=self._nominal_hz)
         self._check_incidents()
@@ -108,19 +106,10 @@ class Simulator:
             turned = phasors * np.exp(1j * phases_rad)[:, None, None]
             values = pmus.measure(turned, self._nominal_hz + deviation_hz + local_hz, injection)
             flags = np.zeros((chunk, len(layout.buses)), np.uint8)
-            pmus.spoil(
-                values, flags, first, [incident for incident in active if KINDS[incident.kind].in_device]
-            )
+            pmus.spoil(values, flags, first, [incident for incident in active if KINDS[incident.kind].in_device])
             frames = int(min(chunk, total - first))
             final = first + chunk >= total
-            yield Block(
-                layout,
-                layout.frame_at(start_ns) + first,
-                values[:frames],
-                flags[:frames],
-                run or Run(),
-                final,
-            )
+            yield Block(layout, layout.frame_at(start_ns) + first, values[:frames], flags[:frames], run or Run(), final)
             if final:
                 return
 
@@ -162,9 +151,7 @@ class Simulator:
         grid, window = point.grid, (self._nominal_hz, self.layout.rate_fps)
         for fault in (incident for incident in active if incident.kind == "fault"):
             node = grid.node[grid.index(fault.bus or "")]
-            change = point.networks.voltage_change(
-                node, fault.fault_type or "", fault.phases or "", fault.size or 0
-            )
+            change = point.networks.voltage_change(node, fault.fault_type or "", fault.phases or "", fault.size or 0)
             share = devices.filtered_step(times_s - fault.offset_s, *window)
             share -= devices.filtered_step(times_s - fault.end_s, *window)
             total = total + share[:, None, None] * change[:, grid.node[self._pmus]]

@@ -4,7 +4,7 @@ import logging
 import re
 import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,14 +34,11 @@ class Broker:
 
     def __post_init__(self) -> None:
         if not all(
-            re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", host.strip())
-            for host in self.hosts.split(",")
+            re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", host.strip()) for host in self.hosts.split(",")
         ):
             raise InputError("--kafka takes HOST:PORT, or several with commas between")
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", self.topic):
-            raise InputError(
-                f"the topic {self.topic!r} may have only letters, digits, dots, dashes and underscores"
-            )
+            raise InputError(f"the topic {self.topic!r} may have only letters, digits, dots, dashes and underscores")
         if self.user and not self.password:
             raise InputError("a Kafka user needs PHASORWATCH_KAFKA_PASSWORD or --kafka-password-file")
 
@@ -76,10 +73,8 @@ class Broker:
             try:
                 if topic not in admin.list_topics():
                     wanted = {topic: {"num_partitions": partitions, "configs": dict(configs or {})}}
-                    try:
+                    with suppress(errors.TopicAlreadyExistsError):  # another process was quicker
                         admin.create_topics(wanted)
-                    except errors.TopicAlreadyExistsError:
-                        pass  # another process was quicker
                 admin.wait_for_topics([topic], timeout_ms=30_000)
                 return len(admin.describe_topics([topic])[0]["partitions"])
             finally:

@@ -15,6 +15,7 @@ from phasorwatch.stream.arrays import Floats, Ints, kernel
 from phasorwatch.stream.block import Block, Layout, Run
 from phasorwatch.stream.errors import InputError
 
+_LEAP_NS, _FEW = 2_000_000_000, 3
 _LONGEST_HOLD_S = 1.0  # of an uneven feed's row
 
 
@@ -40,9 +41,7 @@ class _Placement:
         self.scales = np.array([channel.scale for channel in measured], float)
         self.is_angle = np.array([channel.quantity.endswith("_ang") for channel in measured], bool)
         flags = [each for each in feed.channels if each.quantity == FLAGS and each.bus in layout.bus_index]
-        self.flags = np.array(
-            [(each.column, layout.bus_index[each.bus]) for each in flags], np.int64
-        ).reshape(-1, 2)
+        self.flags = np.array([(each.column, layout.bus_index[each.bus]) for each in flags], np.int64).reshape(-1, 2)
 
 
 class Aligner:
@@ -74,11 +73,17 @@ class Aligner:
         """Rows may come in any order. Of two for one frame, the first counts."""
         if not len(samples):
             return
-        if (np.diff(samples.times_ns) < 0).any():
+        step_back_ns = -int(np.diff(samples.times_ns).min(initial=0))
+        if step_back_ns:
             samples = samples[np.argsort(samples.times_ns, kind="stable")]
         first = self._frames(feed, samples.times_ns)
         keep = np.diff(first, prepend=first[0] - 1) > 0
         self.repeated[feed] += 0 if feed.timing.uneven else int((~keep).sum())
+        if step_back_ns > _LEAP_NS:  # then rows with new values are a clock that was set back, not repeats
+            again = np.flatnonzero(~keep)
+            self.late[feed] += int(
+                (np.abs(samples.values[again] - samples.values[again - 1]) > 0).any(axis=1).sum() > _FEW
+            )
         if self.next_frame is not None:
             self.late[feed] += int((keep & (first < self.next_frame)).sum())
             keep &= first >= self.next_frame

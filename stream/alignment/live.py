@@ -27,6 +27,8 @@ class _Heard:
     at: float
     accepted_ns: int | None = None
     aside: bool = False
+    holes_ns: tuple[int, ...] = ()
+    """The last times before frames that are missing and may yet come."""
 
 
 class LiveAligner:
@@ -65,19 +67,15 @@ class LiveAligner:
         held, self._held = self._held, []
         for feed, samples, at in held:
             if feed is self._heard[feed.name].feed:
-                self._admit(self._aligner, self._heard[feed.name], samples, at)
-        expected = [
-            heard.accepted_ns
-            for heard in self._heard.values()
-            if not heard.aside and now - heard.at < _HEARD_S
-        ]
+                self._admit(self._aligner, self._heard[feed.name], samples, at, wall_ns)
         waited_ns = self._newest_ns + round((now - self._newest_at - self._wait_s) * NS_PER_S)
-        complete_ns = min((latest or 0 for latest in expected), default=0)
-        yield from self._aligner.blocks(
-            _MOST_FRAMES, None if ending else max(complete_ns, waited_ns), partial=True
-        )
+        expected = [heard for heard in self._heard.values() if not heard.aside and now - heard.at < _HEARD_S]
+        for heard in expected:
+            heard.holes_ns = tuple(hole_ns for hole_ns in heard.holes_ns if hole_ns > waited_ns - NS_PER_S // 10)
+        complete_ns = min((min((heard.accepted_ns or 0, *heard.holes_ns)) for heard in expected), default=0)
+        yield from self._aligner.blocks(_MOST_FRAMES, None if ending else max(complete_ns, waited_ns), partial=True)
 
-    def _admit(self, aligner: Aligner, heard: _Heard, samples: Samples, at: float) -> None:
+    def _admit(self, aligner: Aligner, heard: _Heard, samples: Samples, at: float, wall_ns: int) -> None:
         # Behind is judged from the newest data, and ahead from where it would be by now after an outage.
         elapsed_ns = max(0, round((at - self._newest_at) * NS_PER_S))
         own_span_ns = round(len(samples) / heard.feed.timing.rate_fps * NS_PER_S)
@@ -90,22 +88,22 @@ class LiveAligner:
         if near.any():
             samples = samples[np.flatnonzero(near)]
             aligner.add(heard.feed, samples)
-            heard.accepted_ns = int(samples.times_ns.max())
-            self._note_newest(at)
-
-    def _note_newest(self, at: float) -> None:
-        """The lower median, so that one clock that is a few seconds fast does not start the others' wait."""
-        times = sorted(
-            heard.accepted_ns for heard in self._heard.values()
-            if heard.accepted_ns is not None and not heard.aside and at - heard.at < self._wait_s
-        )  # fmt: skip
-        if times and (newest_ns := times[(len(times) - 1) // 2]) > self._newest_ns:
-            self._newest_ns, self._newest_at = newest_ns, at
+            times_ns = np.unique(np.append(samples.times_ns, heard.accepted_ns or samples.times_ns[0]))
+            times_ns = times_ns[times_ns >= (heard.accepted_ns or 0)]
+            heard.holes_ns += tuple(
+                times_ns[:-1][np.diff(times_ns) > 1.5 * NS_PER_S / heard.feed.timing.rate_fps].tolist()
+            )
+            heard.accepted_ns = int(times_ns[-1])
+            recent = [
+                each.accepted_ns or self._newest_ns
+                for each in self._heard.values()
+                if not each.aside and at - each.at <= self._wait_s
+            ]
+            if (newest_ns := _middle(recent, wall_ns)) > self._newest_ns:
+                self._newest_ns, self._newest_at = newest_ns, at
 
     def _follow_majority(self, now: float, wall_ns: int) -> Iterator[Block]:
-        voters = [
-            heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None
-        ]
+        voters = [heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None]
         if self._aligner is not None and not any(heard.aside for heard in voters):
             self._disputed_since = None
             return
@@ -125,16 +123,13 @@ class LiveAligner:
             if now - self._disputed_since < _MOVE_S or outnumbered:
                 return
             yield from self._aligner.blocks(_MOST_FRAMES)
-            self._tell(
-                f"the stream's time jumps by {(winner.latest_ns - self._newest_ns) / NS_PER_S:+,.0f} s"
-            )
+            self._tell(f"the stream's time jumps by {(winner.latest_ns - self._newest_ns) / NS_PER_S:+,.0f} s")
             self._run = replace(self._run, id=f"{self._run.id.partition('@')[0]}@{winner.latest_ns}")
         self._aligner, self._disputed_since = None, None
-        own = [samples for feed, samples, _ in self._held if feed.name == winner.feed.name]
-        first_ns = int(own[0].times_ns[0]) if own else winner.latest_ns
-        self._newest_ns, self._newest_at = max(first_ns, winner.latest_ns - _MOST_SKEW_NS // 2), now
+        agreeing = [heard.latest_ns for heard in voters if abs(heard.latest_ns - winner.latest_ns) < _MOST_SKEW_NS]
+        self._newest_ns, self._newest_at = _middle(agreeing, wall_ns), now
         for heard in self._heard.values():
-            heard.accepted_ns = None
+            heard.accepted_ns, heard.holes_ns = None, ()
 
     def _rebuild(self) -> Iterator[Block]:
         old = self._aligner
@@ -145,3 +140,9 @@ class LiveAligner:
             self._aligner.next_frame = self._aligner.layout.frame_at(old.layout.time_ns(old.next_frame))
             self._aligner.late = old.late
         self._changed = False
+
+
+def _middle(times_ns: list[int], wall_ns: int) -> int:
+    """The median, so that no one clock starts the others' wait. Times in the future count only if all are."""
+    times_ns = sorted([time_ns for time_ns in times_ns if time_ns <= wall_ns + NS_PER_S // 2] or times_ns)
+    return times_ns[len(times_ns) // 2] if times_ns else 0

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
-from phasorwatch.stream.block import NS_PER_S
+from phasorwatch.stream.block import NS_PER_S, check_rate
 from phasorwatch.stream.errors import InputError
 
-_USUAL_RATES = np.array(
-    [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 24, 25, 30, 40, 48, 50, 60, 100, 120, 200, 240, 1000]
-)
+_USUAL_RATES = np.array([1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 24, 25, 30, 40, 48, 50, 60, 100, 120, 200, 240, 1000])
 _ON_THE_GRID = 0.15  # frames: stamps this near to whole frames are merely rounded
 _UNEVEN_MOST_FPS = 240.0
 _STRAY_NS = 600 * NS_PER_S
@@ -27,6 +25,9 @@ class Timing:
     coarse: bool = False
     """Several frames share each stamp."""
 
+    def __post_init__(self) -> None:
+        check_rate(self.rate_fps)
+
     @classmethod
     def of(cls, times_ns: Ints, dated: bool, rate_fps: float | None = None) -> "Timing":
         """From the first stamps of a source, in order. Rows that repeat whole must have been removed."""
@@ -39,11 +40,7 @@ class Timing:
         if rate_fps is None:
             single = (steps > 0.4 * step) & (steps < 1.6 * step)
             # With stamps rounded to nearly a frame, a step of two units is still one frame.
-            if (
-                _is_rounding(step)
-                and (double := np.isclose(steps, 2 * step)).mean() > 0.12
-                and _regular(double)
-            ):
+            if _is_rounding(step) and (double := np.isclose(steps, 2 * step)).mean() > 0.12 and _regular(double):
                 single |= double
             step = float(steps[single].mean()) if single.any() else step
             misfit = np.abs(steps / step - np.rint(steps / step))
@@ -56,9 +53,7 @@ class Timing:
         phase = float(np.angle(np.exp(2j * np.pi * turns).mean())) / (2 * np.pi)
         if abs(phase) < _ON_THE_GRID and (whole_ns / period_ns) % 1 < 1e-6:
             return cls(rate_fps, dated)
-        anchor_ns = int(times_ns[0] // whole_ns * whole_ns) + round(
-            (np.rint(turns[0] - phase) + phase) * period_ns
-        )
+        anchor_ns = int(times_ns[0] // whole_ns * whole_ns) + round((np.rint(turns[0] - phase) + phase) * period_ns)
         return cls(rate_fps, dated, anchor_ns)
 
 
@@ -73,9 +68,7 @@ class Spreader:
 
     def spread(self, times_ns: Ints) -> Ints:
         first = self._origin_ns is None
-        self._origin_ns = (
-            int(times_ns[0]) // NS_PER_S * NS_PER_S if self._origin_ns is None else self._origin_ns
-        )
+        self._origin_ns = int(times_ns[0]) // NS_PER_S * NS_PER_S if self._origin_ns is None else self._origin_ns
         rows = np.arange(len(times_ns))
         earliest = np.floor((times_ns - self._origin_ns) / self._period_ns + 1e-3).astype(np.int64) - rows
         if first:  # the file may begin part of the way through its first stamp
@@ -92,9 +85,7 @@ def strays(times_ns: Ints) -> Bools:
     if len(times_ns) < 5 or (jumps := np.abs(np.diff(times_ns))).max() < _STRAY_NS:
         return np.zeros(len(times_ns), bool)
     around = np.sort(np.lib.stride_tricks.sliding_window_view(times_ns, 5))[:, 2]
-    return np.asarray(
-        np.abs(times_ns - np.pad(around, 2, mode="edge")) > max(_STRAY_NS, 1000 * np.median(jumps))
-    )
+    return np.asarray(np.abs(times_ns - np.pad(around, 2, mode="edge")) > max(_STRAY_NS, 1000 * np.median(jumps)))
 
 
 def _is_rounding(step_s: float) -> bool:

@@ -40,9 +40,7 @@ class Halves:
             fits = [kmeans.warm_fit(points, labels) for labels in warm]
             if cold or not fits:
                 fits.append(kmeans.cold_fit(points, k, seed + 1 + half))
-            fitted.append(
-                fits[0] if len(fits) == 1 else min(fits, key=lambda fit: kmeans.inertia(points, fit))
-            )
+            fitted.append(fits[0] if len(fits) == 1 else min(fits, key=lambda fit: kmeans.inertia(points, fit)))
         self.labels = fitted
         return r_pos(*fitted)
 

@@ -42,9 +42,7 @@ class Observer:
         planes = self._planes
         if not self._by_angle:
             with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.ascontiguousarray(
-                    np.where(self._eligible, np.degrees(np.log(values[:, planes])), np.nan)
-                )
+                values = np.ascontiguousarray(np.where(self._eligible, np.degrees(np.log(values[:, planes])), np.nan))
             values.flags.writeable = False
             planes = np.arange(len(planes))
         _accumulate(values, planes, marks, self.channels)
@@ -58,9 +56,7 @@ class Observer:
 
 
 @kernel
-def _close(
-    channels: Floats, covered: Bools, least_frames: float, disturbed: bool, observation: Floats
-) -> bool:
+def _close(channels: Floats, covered: Bools, least_frames: float, disturbed: bool, observation: Floats) -> bool:
     observed = False
     for i in range(len(observation)):
         total, valid = f32(0), f32(0)

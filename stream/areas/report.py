@@ -66,12 +66,7 @@ class AreaReport:
             explained = np.square(direction @ points).sum() / np.square(points).sum()
             size = int((labels == area).sum())
             pilots.append(
-                {
-                    "area": area,
-                    "buses": size,
-                    "pilot": self.all_buses[buses[pilot]],
-                    "explains": significant(explained),
-                }
+                {"area": area, "buses": size, "pilot": self.all_buses[buses[pilot]], "explains": significant(explained)}
             )
         return sorted(pilots, key=lambda pilot: -pilot["explains"])
 

@@ -56,4 +56,4 @@ def even_sample(order_by: Floats | Ints, size: int) -> Ints:
     """Positions spread evenly over the ranking, or all of them if they are few enough."""
     if len(order_by) <= size:
         return np.arange(len(order_by))
-    return np.argsort(order_by, kind="stable")[np.linspace(0, len(order_by) - 1, size).round().astype(int)]
+    return np.asarray(np.argsort(order_by, kind="stable")[np.linspace(0, len(order_by) - 1, size).round().astype(int)])

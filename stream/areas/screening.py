@@ -29,9 +29,10 @@ class Screen:
         self.first.append(observation)
         if len(self.first) < _FIRST:
             return []
-        squares = np.ma.masked_invalid(np.square(self.first))
+        squares = np.sort(np.square(self.first), axis=0)  # NaN last
+        middle = (~np.isnan(squares)).sum(axis=0) // 2
         # A median of a few squares is about half their mean, and can be far less: err on the wide side.
-        self.mean_square[:] = 4 * np.ma.median(squares, axis=0).filled(0)
+        self.mean_square[:] = 4 * np.nan_to_num(squares[middle, np.arange(len(middle))])
         self.count[:] = _FIRST * (self.mean_square > 0)
         held, self.first = self.first, []
         return [clean for each in held for clean in self._without_outliers(each)]

@@ -25,9 +25,8 @@ _REVIEWS = (FIRST_FIT, 20, 50, 90)  # when k is chosen again
 _CHALLENGES = (30, 70, SETTLED_AFTER)  # when a cold fit challenges the warm one
 _SETTLED_REVIEW, _SETTLED_CHALLENGE = 1800, 300
 _TRIAL_FROM = 20
-_SPLIT_HYSTERESIS = (
-    0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
-)
+_HELD_OUT_GAIN = 0.04  # of the inertia, on the half of the data that a partition was not fitted to
+_SPLIT_HYSTERESIS = 0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
 _LEAST_MEMORY = 4 * BATCH
 
 
@@ -50,7 +49,8 @@ class _Gain:
 
 
 _ANY_GAIN = _Gain(distance=0.0, inertia=1e-4, silhouette=0.02)
-_TRIAL_GAIN = _Gain(distance=0.35, inertia=0.04, silhouette=0.05)
+# By the count of new observations. The halves cannot speak for another k; these can.
+_TRIAL_GAINS = {30: _Gain(0.75, 0.3, 0.15), 50: _Gain(0.55, 0.12, 0.08), 90: _Gain(0.35, 0.04, 0.05)}
 _CLEAR_GAIN = _Gain(distance=0.67, inertia=0.25, silhouette=0.12)
 
 
@@ -133,9 +133,7 @@ class AreaTracker:
 
     def _fit(self) -> None:
         count, buses = self.sketch.count, np.flatnonzero(self.seen)
-        points = (
-            self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
-        )
+        points = self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
         seed = (self._settings.seed + 16 * self.observations) % 2**31
         labels = self._with_newcomers(points, self.labels[buses])
         review = count in _REVIEWS or count % _SETTLED_REVIEW == 0
@@ -146,9 +144,9 @@ class AreaTracker:
                 self._forget()  # a change too slow or too small for the drift test
                 return
         elif self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
-            last_chance = count == _REVIEWS[-1]
+            gain = _TRIAL_GAINS.get(count)
             if self._refuted(labels, buses, seed) or (
-                last_chance and (self._improve(points, labels, seed, _TRIAL_GAIN, True, True) != labels).any()
+                gain and (self._improve(points, labels, seed, gain, review=True, challenge=True) != labels).any()
             ):
                 self.stage, review = Stage.LEARNING, True
         if self.stage == Stage.LEARNING:
@@ -164,9 +162,7 @@ class AreaTracker:
         if count >= SETTLED_AFTER:
             self.stage = Stage.SETTLED
 
-    def _improve(
-        self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool
-    ) -> Ints:
+    def _improve(self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool) -> Ints:
         k = best_k = int(labels.max()) + 1
         if review or not k:
             most = min(self._settings.max_k, points.shape[1] - 1)
@@ -188,7 +184,7 @@ class AreaTracker:
         """Whether what each half of the new data finds fits the other half better than the old labels do."""
         self.halves.fit(buses, int(labels.max()) + 1, seed, cold=True)
         return all(
-            kmeans.inertia(points, found) < (1 - _TRIAL_GAIN.inertia) * kmeans.inertia(points, labels)
+            kmeans.inertia(points, found) < (1 - _HELD_OUT_GAIN) * kmeans.inertia(points, labels)
             for points, found in zip(self.halves.points(buses), reversed(self.halves.labels), strict=True)
         )
 

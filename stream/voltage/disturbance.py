@@ -123,7 +123,7 @@ def usable(frames: Frames) -> Bools:
 
 def _bolted(change: Floats, zero: Bools) -> Bools:
     """The buses that read zero just while their neighbours sagged, and were the lowest all that time."""
-    dips, zero_frames = -change.min(axis=1), zero.any(axis=1)
+    dips, zero_frames = -change.min(axis=1), np.asarray(zero.any(axis=1))
     deepest = dips.max(axis=1)
     if deepest.max() < _BOLTED_NEIGHBOUR_DIP:
         return np.zeros(zero.shape[2], bool)

@@ -37,11 +37,7 @@ CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES = range(3)
 (LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, NOISE_FACTOR_SQUARED, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
  LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
 
-BINS, LOWEST_BIN_BITS, BIN_SHIFT = (
-    144,
-    0x2E800000,
-    21,
-)  # of the squared deviation as a float32: see histogram.py
+BINS, LOWEST_BIN_BITS, BIN_SHIFT = (144, 0x2E800000, 21)  # of the squared deviation as a float32: see histogram.py
 
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
@@ -81,7 +77,7 @@ def scan(
             squared[i], used[i] = 0, 0
         for p in range(phases):
             if _accept(frame[planes[p]], phase[LEVEL, p], ceiling, good[p], offset[p]) < buses:
-                _diagnose(frame[planes[p]], ceiling, good[p], i32(1 << p), marks)
+                _diagnose(frame[planes[p]], bus[FLOOR], good[p], i32(1 << p), marks)
             _deviate(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], bus[FLOOR], tuning[WARM], weight,
                      squared, used)  # fmt: skip
 
@@ -137,7 +133,7 @@ def _screen(
 
 
 @step
-def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset: Floats) -> float:
+def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset: Floats) -> f32:
     """Which values of one phase can be used, how far they are from its level, and how many they are."""
     count = f32(0)
     for i in range(len(value)):
@@ -148,18 +144,18 @@ def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset:
 
 
 @step
-def _diagnose(value: Floats, ceiling: Floats, good: Floats, masked: int, marks: Ints) -> None:
+def _diagnose(value: Floats, floor: Floats, good: Floats, masked: i32, marks: Ints) -> None:
     for i in range(len(value)):
         v = value[i]
         missing = f32(not ((v >= 0) & (v < f32(_NO_VOLTAGE))))
-        wild = f32(v >= ceiling[i]) * f32(ceiling[i] > 0) * (f32(1) - missing)
+        wild = f32(v >= f32(_RANGE_OVER_FLOOR) * floor[i]) * f32(floor[i] > 0) * (f32(1) - missing)
         cause = f32(MISSING) * missing + f32(ZERO) * f32(v == 0) + f32(OUT_OF_RANGE) * wild
         marks[i] |= i32(cause + f32(masked) * (f32(1) - good[i]))
 
 
 @step
 def _deviate(
-    offset: Floats, good: Floats, level: Floats, age: Floats, floor: Floats, warm: float, weight: float,
+    offset: Floats, good: Floats, level: Floats, age: Floats, floor: Floats, warm: float, weight: f32,
     squared: Floats, used: Floats,
 ) -> None:  # fmt: skip
     """Add one phase's part of ΔV²."""
@@ -189,9 +185,7 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
     for i in range(len(squared)):
         suspect, bus[WAS_SUSPECT, i] = bus[WAS_SUSPECT, i], 0
         if squared[i] > (_STIRRED if suspect else 1.0) * bus[THRESHOLD, i]:
-            stirring = (
-                bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
-            )
+            stirring = bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
             if suspect or stirring or stirred > tuning[LONE_BUSES]:
                 bus[SINCE_MOVE, i], moved = 0, True
             else:
@@ -234,9 +228,7 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
         noise += seen * max(gain, share) * (sample - noise)
         least = bus[LEAST_THRESHOLD, i] * (f32(1) + f32(4) * youth * share * share)
         # A young estimate could otherwise climb as fast as the leading edge of a fault.
-        threshold = max(
-            least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i])
-        )
+        threshold = max(least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i]))
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
         bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
 
@@ -244,7 +236,7 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
 @step
 def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> None:
     for i in range(len(used)):
-        position = min(max(i32(squared_bits[i] - LOWEST_BIN_BITS), i32(0)) >> BIN_SHIFT, BINS - 1)
+        position = min(max(squared_bits[i] - LOWEST_BIN_BITS, 0) >> BIN_SHIFT, BINS - 1)
         cells[i] = position * len(used) + i
     counts = histogram.reshape(-1)
     for i in range(len(used)):
@@ -253,7 +245,7 @@ def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> No
 
 @step
 def _deviate_from_steady(
-    frame: Floats, planes: Ints, steady: Floats, floor: Floats, weight: float, marks: Ints, squared: Floats
+    frame: Floats, planes: Ints, steady: Floats, floor: Floats, weight: f32, marks: Ints, squared: Floats
 ) -> None:
     for i in range(len(marks)):
         squared[i] = 0
@@ -261,9 +253,7 @@ def _deviate_from_steady(
         value, held = frame[planes[p]], steady[p]
         for i in range(len(marks)):
             change = (value[i] - held[i]) / max(held[i], floor[i])
-            squared[i] += (
-                weight * change * change if (marks[i] & (1 << p) == 0) & (change == change) else f32(0)
-            )
+            squared[i] += weight * change * change if (marks[i] & (1 << p) == 0) & (change == change) else f32(0)
 
 
 @step
@@ -275,9 +265,7 @@ def _follow(
     for i in range(len(offset)):
         taken = good[i] * (f32(1) - bus[WAS_SUSPECT, i])
         away = (f32(1) - taken) * (absent[i] + f32(1))
-        strayed = f32(age[i] < warm) * f32(
-            abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i])
-        )
+        strayed = f32(age[i] < warm) * f32(abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i]))
         frames = age[i] * (f32(1) - strayed) * f32(away < stale) + taken
         count = max(min(frames, bus[SINCE_MOVE, i] + f32(1)), f32(1))
         level[i] += taken * max(least_gain, f32(1) / count) * offset[i]

@@ -61,9 +61,7 @@ class VoltageTracker:
         self.history.add(frames, frames.end - detector.transient_frames - _LEAD_FRAMES)
         if detector.transient_frames and self.current is None:
             self._begin(frames.end)
-        elif self.current and (
-            detector.settled or detector.transient_frames >= detector.frames(kernel.LONGEST)
-        ):
+        elif self.current and (detector.settled or detector.transient_frames >= detector.frames(kernel.LONGEST)):
             return self._conclude(self.current, frames.end)
         return []
 
@@ -95,9 +93,7 @@ class VoltageTracker:
         self.current = Disturbance.at(now - 2 if confirmed else now - 1, self._detector.steady)
         self.current.take_in(frames, buses, self._detector.floor)
         self._rate(self.current)
-        self.announced = not (
-            self._waiting_at(self.current) or self._is_aftermath(self.current, frames, buses)
-        )
+        self.announced = not (self._waiting_at(self.current) or self._is_aftermath(self.current, frames, buses))
 
     def _conclude(self, first_look: Disturbance, now: int, ending: bool = False) -> list[Event]:
         detector = self._detector
@@ -152,13 +148,11 @@ class VoltageTracker:
         """The magnitudes, through the transient, of the buses that moved or read zero."""
         length = self._detector.transient_frames
         first = now - length - _LEAD_FRAMES + 1
-        marks = [
-            piece.status[max(0, first - piece.first) :] for piece in self.history.pieces if piece.end > first
-        ]
+        marks = [piece.status[max(0, first - piece.first) :] for piece in self.history.pieces if piece.end > first]
         zeros = np.bitwise_or.reduce(np.concatenate(marks), axis=0) & status.ZERO != 0
-        buses = np.flatnonzero(self._detector.moved_within(length) | zeros)
-        if not len(buses):
-            buses = np.zeros(1, np.int64) if not len(self.aftermath_buses) else self.aftermath_buses[:1]
+        # In a later part of a long transient, the last move may lie in the part before.
+        reach = max(length, int(self._detector.clock[kernel.CALM_FRAMES]) + 1)
+        buses = np.flatnonzero(self._detector.moved_within(reach) | zeros)
         return self.history.since(first, self._phasors.magnitude_planes, buses), buses
 
     def _waiting_at(self, disturbance: Disturbance) -> Disturbance | None:
@@ -171,9 +165,7 @@ class VoltageTracker:
         soon = disturbance.onset - self.aftermath_end <= self._timeline.layout.frames_in(_AFTERMATH_S)
         if not (soon and disturbance.depth.max() < NORMAL_BAND):
             return False
-        change = np.where(
-            usable(frames), disturbance.change(frames.values, buses, self._detector.floor), np.nan
-        )
+        change = np.where(usable(frames), disturbance.change(frames.values, buses, self._detector.floor), np.nan)
         abrupt = deviation_of(np.nan_to_num(np.diff(change, axis=0))) > self._detector.threshold[buses] / 2
         return bool(np.isin(disturbance.buses[:1], self.aftermath_buses).any() and not abrupt.any())
 

@@ -34,15 +34,12 @@ def run(arguments: Namespace) -> None:
 
 def _lines(summary: dict[str, Any]) -> list[str]:
     events = summary["events"]
-    counts = ", ".join(
-        f"{count:,} {kind}" for kind, count in Counter(event["kind"] for event in events).most_common()
-    )
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(event["kind"] for event in events).most_common())
     # Grid events come before data events, and the deepest of them first.
-    chosen = {
-        id(event) for event in sorted(events, key=lambda event: -(event["deviation"] or 0))[:_MOST_LISTED]
-    }
+    chosen = {id(event) for event in sorted(events, key=lambda event: -(event["deviation"] or 0))[:_MOST_LISTED]}
+    buses = "bus" if summary["buses"] == 1 else "buses"
     lines = [
-        f"{summary['frames']:,} frames of {summary['buses']:,} {'bus' if summary['buses'] == 1 else 'buses'} at {summary['rate_fps']:g} frames/s",
+        f"{summary['frames']:,} frames of {summary['buses']:,} {buses} at {summary['rate_fps']:g} frames/s",
         f"Events: {counts or 'none'}",
         *(wording.event_line(event) for event in events if id(event) in chosen),
     ]

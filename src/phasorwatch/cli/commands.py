@@ -22,22 +22,13 @@ class Command:
 
 
 ANALYSIS = tuple(
-    Option(
-        each.name,
-        each.metadata["help"],
-        number(*each.metadata["range"], whole=each.type is int),
-        each.default,
-    )
+    Option(each.name, each.metadata["help"], number(*(*each.metadata["range"], each.type is int)), each.default)
     for each in fields(Settings)
 )
 READING = (
     Option("map", "channel map, as written by inspect --write-map", Path, metavar="FILE"),
-    Option(
-        "rate", "frames/s, for a table whose time stamps are absent or too coarse", number(0), metavar="FPS"
-    ),
-    Option(
-        "time_zone", "zone of time stamps that state none, such as Europe/Berlin; else UTC", metavar="ZONE"
-    ),
+    Option("rate", "frames/s, for a table whose time stamps are absent or too coarse", number(0), metavar="FPS"),
+    Option("time_zone", "zone of time stamps that state none, such as Europe/Berlin; else UTC", metavar="ZONE"),
     Option("date_order", "for dates such as 01/02/2026", choice("dmy", "mdy"), metavar="dmy|mdy"),
     Option("wait_s", "how long live frames wait for a slow PMU", number(0, 9), 0.5, "S"),
 )
@@ -49,36 +40,21 @@ KAFKA = (
     Option("kafka_ca_file", "connect with TLS, trusting this authority", metavar="FILE"),
     Option("kafka_cert_file", "client certificate", metavar="FILE"),
     Option("kafka_key_file", "its key", metavar="FILE"),
-    Option(
-        "kafka_user", "SASL user; the password is PHASORWATCH_KAFKA_PASSWORD, or in a file", metavar="NAME"
-    ),
+    Option("kafka_user", "SASL user; the password is PHASORWATCH_KAFKA_PASSWORD, or in a file", metavar="NAME"),
     Option("kafka_password_file", "file that holds the SASL password", Path, metavar="FILE"),
     Option(
-        "kafka_mechanism",
-        "SASL mechanism",
-        choice("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"),
-        "SCRAM-SHA-512",
-        "NAME",
+        "kafka_mechanism", "SASL mechanism", choice("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"), "SCRAM-SHA-512", "NAME"
     ),
 )
 LOGGING = (
-    Option(
-        "log_level",
-        "debug, info, warning or error",
-        choice("debug", "info", "warning", "error"),
-        "info",
-        "LEVEL",
-    ),
+    Option("log_level", "debug, info, warning or error", choice("debug", "info", "warning", "error"), "info", "LEVEL"),
     Option("log_format", "text, or json for one object a line", choice("text", "json"), "text", "FORMAT"),
 )
 _STREAM = Option("stream", "name of the stream", default="grid", metavar="NAME")
 _JSON = Option("json", "print one JSON value and nothing else", flag, False)
 _SPEED = Option("speed", "multiple of real time; 0 is as fast as possible", number(0), 1.0)
 _BLOCK = Option(
-    "block_s",
-    "seconds of data in a block; by default 0.1 in real time and up to 1",
-    number(0.001, 60),
-    metavar="S",
+    "block_s", "seconds of data in a block; by default 0.1 in real time and up to 1", number(0.001, 60), metavar="S"
 )
 _DURATION = Option("duration", "stop after so many seconds of data", number(0.001), metavar="S")
 _STATE = Option("state", "folder for events and checkpoints", Path, metavar="DIR")
@@ -149,11 +125,7 @@ COMMANDS = {
             "scenario": _SCENARIO,
             "Kafka": KAFKA,
         },
-        {
-            "dest": "case",
-            "metavar": "CASE",
-            "help": "such as case39 or case300, or a pandapower .json or .xlsx file",
-        },
+        {"dest": "case", "metavar": "CASE", "help": "such as case39 or case300, or a pandapower .json or .xlsx file"},
     ),
     "replay": Command(
         "publish recordings or live PMUs to Kafka",
@@ -173,11 +145,7 @@ COMMANDS = {
     "inspect": Command(
         "show what is understood of recordings",
         {
-            "options": (
-                _JSON,
-                Option("write_map", "write a channel map to edit", Path, metavar="FILE"),
-                _DURATION,
-            ),
+            "options": (_JSON, Option("write_map", "write a channel map to edit", Path, metavar="FILE"), _DURATION),
             "reading": READING,
         },
         _SOURCES,

@@ -17,16 +17,12 @@ from phasorwatch.stream.events import Event
 
 
 @contextmanager
-def daemon(
-    arguments: Namespace, stop: wiring.Stop, on_event: Callable[[Event], None]
-) -> Iterator[tuple[Loop, Store]]:
+def daemon(arguments: Namespace, stop: wiring.Stop, on_event: Callable[[Event], None]) -> Iterator[tuple[Loop, Store]]:
     """The loop saves to the store. Without --state that is temporary, and holds events only."""
     loop = Loop(wiring.monitor_maker(arguments, keep_events=False), stop, on_event, arguments.stale_s)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(arguments.listen))
-        folder = arguments.state or Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="phasorwatch-"))
-        )
+        folder = arguments.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="phasorwatch-")))
         loop.ledger = store = stack.enter_context(closing(Store(folder, arguments.keep_days)))
         loop.keeps_state = arguments.state is not None
         url = stack.enter_context(serving(make_app(lambda: loop.snapshot, folder), listener))

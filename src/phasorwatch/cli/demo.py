@@ -1,17 +1,21 @@
 """phasorwatch demo"""
 
 import itertools
+import multiprocessing
 import time
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from phasorwatch.cli import wiring
 from phasorwatch.cli.daemon import daemon
 from phasorwatch.consumers import wording
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.producers.pace import paced
-from phasorwatch.stream.block import NS_PER_S, Block, Run
+from phasorwatch.stream.block import NS_PER_S, Block, Layout, Run
 from phasorwatch.stream.events import Event
+from phasorwatch.stream.monitor import Monitor
 
 _HISTORY_S = 120  # run flat out first, so that the areas are there at once
 _EVERY_S = {"fault": 25.0, "dropout": 60.0, "spike": 90.0, "frozen": 180.0, "clock_loss": 240.0}
@@ -20,13 +24,20 @@ _EVERY_S = {"fault": 25.0, "dropout": 60.0, "spike": 90.0, "frozen": 180.0, "clo
 def run(arguments: Namespace) -> None:
     stop = wiring.Stop()
     with daemon(arguments, stop, _print_event) as (loop, _):
-        print(
-            f"Simulating the IEEE 39-bus grid: {_HISTORY_S} s of history, then real time. Ctrl-C stops.",
-            flush=True,
-        )
+        print(f"Simulating the IEEE 39-bus grid: {_HISTORY_S} s of history, then real time. Ctrl-C stops.", flush=True)
+        compiling = multiprocessing.get_context("spawn").Process(target=_compile, daemon=True)
+        compiling.start()
         blocks = _simulate(arguments.duration)
+        compiling.join()
         history = list(itertools.islice(blocks, _HISTORY_S))
         loop.run(_with_areas(loop, itertools.chain(history, paced(blocks, arguments.speed))))
+
+
+def _compile() -> None:
+    """The first run compiles the kernels. On another core, that is done by the time pandapower has loaded."""
+    layout = Layout.of(itertools.product("abcd", ("v_mag", "v_ang")), rate_fps=10)
+    values = np.random.default_rng(0).normal(1, 1e-3, (100, 2, 4))
+    Monitor().process(Block(layout, 0, values, np.zeros((100, 4), np.uint8)))
 
 
 def _simulate(duration_s: float | None) -> Iterator[Block]:
@@ -35,7 +46,7 @@ def _simulate(duration_s: float | None) -> Iterator[Block]:
     from phasorwatch.producers.simulation.simulator import Simulator
 
     incidents = (
-        Incident("fault", _HISTORY_S + 0.3, "16", 0.1, 0.2, "SLG", "B"),
+        Incident("fault", _HISTORY_S - 2, "16", 0.1, 0.2, "SLG", "B"),
         Incident("trip", _HISTORY_S + 60, "15", to_bus="16"),
     )
     scenario = Scenario(incidents=incidents, every_s=_EVERY_S, calm_s=_HISTORY_S + 5)

@@ -12,7 +12,10 @@ from phasorwatch.consumers.wording import event_line
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import as_spreadsheet_text
 
-_COLUMNS = ["id", "stream", "kind", "start", "offset_s", "duration_s", "ongoing", "bus", "buses", "deviation", "min_voltage_ratio", "max_voltage_ratio", "likelihood", "fault_type", "phases", "location", "cause"]
+_COLUMNS = (
+    "id stream kind start offset_s duration_s ongoing bus buses deviation min_voltage_ratio max_voltage_ratio "
+    "likelihood fault_type phases location cause"
+).split()
 
 
 def run(arguments: Namespace) -> None:
@@ -23,15 +26,11 @@ def run(arguments: Namespace) -> None:
 
         if unknown := {kind.lower() for kind in arguments.kind} - set(Kind):
             raise InputError(f"unknown kind {min(unknown)!r}; use one of {', '.join(Kind)}")
-    events = read_events(
-        arguments.state, arguments.stream, [kind.lower() for kind in arguments.kind], arguments.last
-    )
+    events = read_events(arguments.state, arguments.stream, [kind.lower() for kind in arguments.kind], arguments.last)
     events = itertools.chain(list(itertools.islice(events, 1)), events)  # any error comes before any output
     if arguments.json:
         print("[", end="")
-        sys.stdout.writelines(
-            f"{',' * bool(count)}\n{json.dumps(event)}" for count, event in enumerate(events)
-        )
+        sys.stdout.writelines(f"{',' * bool(count)}\n{json.dumps(event)}" for count, event in enumerate(events))
         print("\n]")
     elif arguments.csv:
         rows = ([_cell(event.get(column)) for column in _COLUMNS] for event in events)

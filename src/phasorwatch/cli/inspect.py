@@ -36,8 +36,7 @@ def run(arguments: Namespace) -> None:
     report |= describe(source.understood) | {"notes": list(source.notes.lines.values())}
     if arguments.write_map:
         _write_map(
-            arguments,
-            [replace(recording, columns=conversion.columns) for recording, conversion in source.understood],
+            arguments, [replace(recording, columns=conversion.columns) for recording, conversion in source.understood]
         )
     print(json.dumps(report) if arguments.json else "\n".join(_lines(report)))
 
@@ -49,11 +48,7 @@ def _write_map(arguments: Namespace, recordings: list[Recording]) -> None:
 
 def _lines(report: dict[str, Any]) -> list[str]:
     span = f"from {report['start']} to {report['end']}" if report["start"] else "of elapsed time"
-    gaps = (
-        f"{report['gap_count']:,}, the longest {report['longest_gap_s']:.4g} s"
-        if report["gap_count"]
-        else "none"
-    )
+    gaps = f"{report['gap_count']:,}, the longest {report['longest_gap_s']:.4g} s" if report["gap_count"] else "none"
     formats = ", ".join(dict.fromkeys(source["format"] for source in report["sources"]))
     lines = [
         f"Sources: {len(report['sources'])} ({formats})",

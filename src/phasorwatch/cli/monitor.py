@@ -15,10 +15,7 @@ from phasorwatch.stream.events import Event
 
 
 def run(arguments: Namespace) -> None:
-    if bool(arguments.sources) == bool(arguments.kafka) and arguments.origins["kafka"] in (
-        "--kafka",
-        "default",
-    ):
+    if bool(arguments.sources) == bool(arguments.kafka) and arguments.origins["kafka"] in ("--kafka", "default"):
         raise InputError("monitor needs either --kafka HOST:PORT or sources, and not both")
     stop = wiring.Stop()
     if not arguments.sources:

@@ -12,16 +12,7 @@ from typing import Any
 
 from phasorwatch.stream.errors import InputError
 
-_TRUTHS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -62,9 +53,7 @@ class Option:
         if isinstance(given, dict) or (isinstance(given, list) and not self.many):
             raise InputError(f"{origin}: {self.name} takes one value")
         try:
-            values = [
-                self.read(str(each).strip()) for each in (given if isinstance(given, list) else [given])
-            ]
+            values = [self.read(str(each).strip()) for each in (given if isinstance(given, list) else [given])]
         except InputError:
             raise
         except ValueError as error:
@@ -79,9 +68,7 @@ def flag(text: str) -> bool:
 
 
 def number(low: float = -math.inf, high: float = math.inf, whole: bool = False) -> Callable[[str], float]:
-    limits = (
-        f" from {low:g} to {high:g}" if high < math.inf else f" of {low:g} or more" if low > -math.inf else ""
-    )
+    limits = f" from {low:g} to {high:g}" if high < math.inf else f" of {low:g} or more" if low > -math.inf else ""
 
     def read(text: str) -> float:
         try:
@@ -104,9 +91,7 @@ def choice(*allowed: str) -> Callable[[str], str]:
     return read
 
 
-def resolve(
-    arguments: argparse.Namespace, options: Sequence[Option], known: Collection[str]
-) -> dict[str, str]:
+def resolve(arguments: argparse.Namespace, options: Sequence[Option], known: Collection[str]) -> dict[str, str]:
     """Fills in the arguments, and returns where each value came from. One file may serve all commands, so
     `known` names the options of all."""
     path = arguments.config or os.environ.get("PHASORWATCH_CONFIG")
@@ -119,9 +104,7 @@ def resolve(
             str(path): config.get(option.name),
         }
         origin = next((origin for origin, given in candidates.items() if given is not None), None)
-        setattr(
-            arguments, option.name, option.convert(candidates[origin], origin) if origin else option.default
-        )
+        setattr(arguments, option.name, option.convert(candidates[origin], origin) if origin else option.default)
         origins[option.name] = origin or "default"
     return origins
 
@@ -145,9 +128,7 @@ def _load(path: str, known: Collection[str]) -> Mapping[str, Any]:
         name = next((spelling for spelling in spellings if spelling in known), None)
         if name is None:
             near = difflib.get_close_matches(spellings[0], known, 1)
-            raise InputError(
-                f"{path}: unknown setting {key!r}" + (f"; did you mean {near[0]}?" if near else "")
-            )
+            raise InputError(f"{path}: unknown setting {key!r}" + (f"; did you mean {near[0]}?" if near else ""))
         if config.setdefault(name, value) != value:
             raise InputError(f"{path}: {name} is set twice")
     return config

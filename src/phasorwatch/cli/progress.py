@@ -13,9 +13,7 @@ def with_progress(items: Iterable[_Item], share_done: Callable[[], float], what:
         return
     from tqdm import tqdm
 
-    with tqdm(
-        total=1.0, desc=what, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", delay=0.5, leave=False
-    ) as bar:
+    with tqdm(total=1.0, desc=what, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", delay=0.5, leave=False) as bar:
         for item in items:
             yield item
             bar.update(max(0.0, share_done() - bar.n))

@@ -35,16 +35,11 @@ def run(arguments: Namespace) -> None:
     repeatable = duration_s is not None and output != "serve"
     speed = arguments.speed if arguments.speed is not None else 0.0 if repeatable else 1.0
     start_ns = DEFAULT_START_NS if repeatable else int(time.time()) * NS_PER_S
-    identity = hashlib.sha256(repr((arguments.case, scenario, duration_s, start_ns)).encode()).hexdigest()[
-        :16
-    ]
+    identity = hashlib.sha256(repr((arguments.case, scenario, duration_s, start_ns)).encode()).hexdigest()[:16]
     with _truth(arguments.truth, simulator.layout, start_ns) as on_incident:
         blocks = simulator.blocks(duration_s, Run(arguments.stream, identity), start_ns, on_incident)
         if output == "out":
-            loses_clocks = "clock_loss" in {
-                *scenario.every_s,
-                *(incident.kind for incident in scenario.incidents),
-            }
+            loses_clocks = "clock_loss" in {*scenario.every_s, *(incident.kind for incident in scenario.incidents)}
             write_table(blocks, arguments.out, with_flags=loses_clocks)
             log.info("wrote %g s of %d buses to %s", duration_s, len(simulator.layout.buses), arguments.out)
         elif output == "kafka":
@@ -67,9 +62,7 @@ def _scenario(arguments: Namespace) -> Scenario:
         try:
             every_s[kind.strip().lower().replace("-", "_")] = float(seconds)
         except ValueError:
-            raise InputError(
-                f"cannot read --every {pair!r}; write KIND=SECONDS, such as dropout=20"
-            ) from None
+            raise InputError(f"cannot read --every {pair!r}; write KIND=SECONDS, such as dropout=20") from None
     if not (every_s or arguments.event or arguments.quiet):
         every_s = {"fault": _FAULT_EVERY_S}
     shared = ("nominal_hz", "offset_hz", "load_spread", "load_memory_s", "noise", "coverage", "seed")
