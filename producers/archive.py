@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -22,6 +23,7 @@ from phasorwatch.stream.errors import InputError
 
 _DISORDER_NS = 5 * NS_PER_S  # rows may be this far out of order between two chunks of a file
 _BLOCK_CELLS, _MOST_FRAMES = 1_000_000, 4096
+_READ_AHEAD_CELLS = 2_000_000  # a smaller file is one chunk, and not worth a thread
 _MOST_CONFLICTS = 3  # consecutive files may share a boundary row
 _FAR_NS = 300 * NS_PER_S
 _YEAR_1990_NS = 631_152_000 * NS_PER_S
@@ -46,8 +48,20 @@ class Member:
         return frozenset(channel.bus for channel in self.conversion.feed.channels)
 
     def samples(self) -> Iterator[Samples]:
+        chunks = self.recording.read()
+        if self.recording.rows * self.recording.head.values.shape[1] > _READ_AHEAD_CELLS:
+            chunks = _ahead(chunks)
         with naming(self.recording.name):
-            yield from (self.conversion.apply(samples) for samples in self.recording.read() if len(samples))
+            yield from (self.conversion.apply(samples) for samples in chunks if len(samples))
+
+
+def _ahead(chunks: Iterator[Samples]) -> Iterator[Samples]:
+    """Reads the next chunk on another core while the caller works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (samples := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield samples
 
 
 class Archive:
@@ -87,11 +101,9 @@ class Archive:
     def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
         """The last is marked final. Without a length, blocks are of a size that is quick to process."""
         layout, previous, end = self.layout, None, math.inf
-        most_frames = max(1, _BLOCK_CELLS // layout.measured.size)
-        frames = (
-            min(layout.frames_in(block_seconds), 256 * most_frames) if block_seconds else min(most_frames, _MOST_FRAMES)
-        )
-        for block in self._merge(frames):
+        cut = min(max(1, _BLOCK_CELLS // layout.measured.size), _MOST_FRAMES)
+        frames = min(layout.frames_in(block_seconds), 256 * cut) if block_seconds else cut
+        for block in (piece for whole in self._merge(frames * max(1, cut // frames)) for piece in whole.split(frames)):
             if previous is None and duration_s:
                 end = block.first_frame + layout.frames_in(duration_s)
             if block.first_frame >= end:
@@ -138,7 +150,7 @@ class Archive:
                 heapq.heappush(behind, (max(reached_ns, int(samples.times_ns[-1]) - _DISORDER_NS), index, chunks))
             if aligner.late[feed]:
                 raise InputError(
-                    f"{feed.name}: its time goes back by more than {_DISORDER_NS // NS_PER_S} s; sort it by time, "
+                    f"{feed.name}: its time goes back; sort it by time, "
                     "or give --time-zone if it is in local time and the clocks changed"
                 )
             for block in aligner.blocks(frames, behind[0][0] if behind else None):

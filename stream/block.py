@@ -5,7 +5,7 @@ its slices share its memory.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import IntFlag
 from fractions import Fraction
@@ -186,13 +186,15 @@ class Block:
         """Frames start to stop, counted from the block's first."""
         if start == 0 and stop >= len(self):
             return self
-        return replace(
-            self,
+        piece = object.__new__(Block)  # a slice of checked arrays needs no checks, which cost more than the rest
+        vars(piece).update(
+            vars(self),
             first_frame=self.first_frame + start,
             values=self.values[start:stop],
             flags=self.flags[start:stop],
             final=self.final and stop >= len(self),
         )
+        return piece
 
     def split(self, frames: int) -> Iterator["Block"]:
         """Pieces of at most so many frames."""

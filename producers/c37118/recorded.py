@@ -2,6 +2,7 @@
 
 import struct
 import tempfile
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -34,6 +35,7 @@ class _Spool:
     def __init__(self) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._reading = threading.Lock()
         self._waiting: dict[str, bytearray] = defaultdict(bytearray)
         self.extents: dict[str, list[tuple[int, int]]] = defaultdict(list)
 
@@ -50,8 +52,10 @@ class _Spool:
 
     def chunks(self, sender: str) -> Iterator[bytes]:
         for start, size in self.extents[sender]:
-            self._file.seek(start)
-            yield self._file.read(size)
+            with self._reading:
+                self._file.seek(start)
+                chunk = self._file.read(size)
+            yield chunk
 
 
 def read_recorded(path: Path, is_capture: bool, stated: ChannelMap, notes: Notes) -> list[Recording]:

@@ -55,22 +55,26 @@ class DelimitedTable:
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
         size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
+        if self._path.suffix != ".gz":
+            size = min(size, self._path.stat().st_size + 1)
         with pa.input_stream(self._path) as stream:
             stream.read(self._start)
             rest = b""
-            while chunk := stream.read(size):
-                end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", chunk.rfind(b"\n") + 1)) + 1
-                whole, rest = (rest + chunk[:end] if rest else chunk[:end], chunk[end:]) if end else (b"", rest + chunk)
+            while True:
+                chunk = bytearray(len(rest) + size)
+                chunk[: len(rest)] = rest
+                filled = len(rest) + stream.readinto(memoryview(chunk)[len(rest) :])
+                end = chunk.rfind(b"\n", 0, filled) + 1
+                end = max(end, chunk.rfind(b"\r", end, filled) + 1)
+                is_last, rest = filled < len(chunk), bytes(chunk[end:filled])
                 if len(rest) > _LONGEST_LINE:
                     raise InputError(f"{self.name}: a line is longer than the limit of {_LONGEST_LINE >> 20} MB")
-                if len(chunk) < size:
-                    whole, rest = whole + self._unless_cut_short(rest), b""
-                if whole.strip():
-                    yield self._parse(whole, numbers, others)
-                    if head:
-                        return
-            if last := self._unless_cut_short(rest):
-                yield self._parse(last, numbers, others)
+                if is_last:
+                    end += len(self._unless_cut_short(rest))
+                if end:
+                    yield self._parse(memoryview(chunk)[:end], numbers, others)
+                if is_last or (head and end):
+                    return
 
     def _unless_cut_short(self, last_line: bytes) -> bytes:
         cells = next(self._checked(self._reader([last_line.decode("utf-8", "replace")])), [])
@@ -79,7 +83,7 @@ class DelimitedTable:
             return b""
         return last_line
 
-    def _parse(self, chunk: bytes, numbers: Sequence[int], others: Sequence[int]) -> Any:
+    def _parse(self, chunk: memoryview, numbers: Sequence[int], others: Sequence[int]) -> Any:
         types = {**{str(column): pa.float64() for column in numbers}, **{str(column): pa.string() for column in others}}
         if self._separator != _BLANKS:
             try:
@@ -97,7 +101,7 @@ class DelimitedTable:
                 )  # fmt: skip
             except pa.ArrowInvalid:
                 pass  # Arrow refuses a whole chunk for one ragged row, or one word among the numbers
-        rows = list(self._checked(self._reader(io.StringIO(chunk.decode("utf-8", "replace"), newline=None))))
+        rows = list(self._checked(self._reader(io.StringIO(str(chunk, "utf-8", "replace"), newline=None))))
         return number_text.from_rows(rows, numbers, others, self._decimal)
 
     def _reader(self, lines: Any) -> Any:

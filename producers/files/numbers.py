@@ -33,8 +33,11 @@ def as_numbers(column: Any, decimal: str = ".") -> Any:
         return pc.cast(column, pa.float64(), safe=False)
     if pa.types.is_nested(column.type):
         return pa.nulls(len(column), pa.float64())
-    text = pc.replace_substring_regex(pc.cast(column, pa.string()), "[\\s\u00a0\u202f'\"]", "")
+    text = pc.replace_substring_regex(
+        pc.utf8_normalize(pc.cast(column, pa.string()), "NFKC"), "[\\s\u00a0\u202f'\"]", ""
+    )
     text = pc.replace_substring(text, "−", "-")
+    text = pc.replace_substring_regex(text, r"^(?:\((.+)\)|(.*\d)-)$", r"-\1\2")  # as accountants write negatives
     # A group mark is followed by exactly three digits. Anywhere else it is the other decimal mark.
     group = "," if decimal == "." else "."
     grouped = pc.match_substring_regex(text, rf"^[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{decimal}\d*)?$")

@@ -60,7 +60,9 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
     return Recording(
         table.name,
         "JSIS-CSV" if jsis else table.format,
-        [replace(column, position=place.get(column.position, -1)) for column in columns],
+        columns
+        if len(used) == len(names)
+        else [replace(each, position=place.get(each.position, -1)) for each in columns],
         timing,
         Samples(head.times_ns[:_KEPT_HEAD_ROWS] + start_ns, head.values[:_KEPT_HEAD_ROWS, used]),
         read,

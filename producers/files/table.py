@@ -12,7 +12,8 @@ TIME_WORDS = re.compile(
     r"time|date|stamp|zeit|datum|fecha|epoch|^\W*(t|ts|soc|utc|sec(ond)?s?|elapsed)(\W|_|$)", re.IGNORECASE
 )
 _VALUE = re.compile(
-    r"[-+−]?[\d.,' \u00a0\u202f]*\d[\d.,]*([eE][-+]?\d+)?|.*\d:\d\d.*|\d{8}[T_]\d{6}.*|\d+([-/. ])\w+\.?\2\d+.*"
+    r"[-+−(]?[\d.,' \u00a0\u202f]*\d[\d.,]*([eE][-+]?\d+)?[-)]?"
+    r"|.*\d:\d\d.*|\d{8}[T_]\d{6}.*|\d+([-/. ])\w+\.?\2\d+.*"
 )
 _NOTHING = re.compile(r"|\.|-+|nan|null|none|n/?a|#\S+", re.IGNORECASE)
 _JUDGED_COLUMNS = 100

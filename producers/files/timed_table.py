@@ -215,8 +215,12 @@ def _matrix(numbers: Any) -> Any:
     """rows × columns, writable."""
     if not numbers.num_columns or not numbers.num_rows:
         return np.empty((numbers.num_rows, numbers.num_columns))
-    parts = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in numbers.to_batches() if batch.num_rows]
-    return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
+    parts = [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in numbers.to_batches()]
+    return (
+        parts[0]
+        if len(parts) == 1 and parts[0].flags.writeable
+        else np.concatenate([part.T for part in parts], axis=1).T
+    )
 
 
 def _pivot(rows: Samples, place: Ints, width: int) -> Iterator[Samples]:

@@ -87,6 +87,8 @@ class ChannelMap:
                 or fnmatch(source, pattern)
             ):
                 stated |= {name.lower(): entry for name, entry in entries.items()}
+        if not stated:
+            return columns
         applied = []
         for column, key in zip(columns, _keys(columns), strict=True):
             entry = stated.get(key.lower())

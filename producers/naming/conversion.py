@@ -108,7 +108,9 @@ class Conversion:
                 self._frequency_offsets[column.position] = self._nominal_hz / scale
         else:
             quantity = FLAGS if prefix == "stat" else column.quantity
-        return replace(column, unit=unit), Channel(column.bus, quantity, column.position, scale)
+        return column if unit == column.unit else replace(column, unit=unit), Channel(
+            column.bus, quantity, column.position, scale
+        )
 
 
 def _per_unit(level: float, nominal_kv: float, unit: str, between_lines: bool) -> float:

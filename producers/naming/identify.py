@@ -14,7 +14,9 @@ from phasorwatch.stream.arrays import Floats, wrap_deg
 from phasorwatch.stream.block import QUANTITIES
 
 _NATIVE = re.compile(
-    rf"\s*(?:'(?=[-+=@]))?(.+?)\s*\.\s*({'|'.join((*QUANTITIES, FLAGS))})\s*", re.IGNORECASE | re.DOTALL
+    rf"\s*(?:'(?=[-+=@]))?(.+?)\s*\.\s*({'|'.join((*QUANTITIES, FLAGS)).replace('_', '[-_ ]')})"
+    r"(?:\s+-|\s*[\[(]?([\w.°]+)[\])]|\s+([\w.°]+))?\s*",
+    re.IGNORECASE | re.DOTALL,
 )
 _DATE_IN_NAME = re.compile(
     r"(?<!\d)((19|20)\d\d[-_.]?\d\d[-_.]?\d\d|\d{10,19})([T_\- .]*\d\d([-_:.]?\d\d){1,2}([._]\d+)?Z?)?"
@@ -32,20 +34,48 @@ _WHY_NOT = {"current": "a current", "other": "not a voltage, frequency or inject
 
 def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -> list[Column]:
     """stem is the name of the file or sheet, and sample gives a column's first values."""
-    native = [_NATIVE.fullmatch(name) for name in names]
-    if any(native):
-        spelling: dict[str, str] = {}
-        return _without_twins(
-            [
-                Column(name, position, spelling.setdefault(found[1].lower(), found[1]), found[2].lower(),
-                       "deg" if found[2].lower().endswith("ang") else "")
-                if found else Column(name, position, ignored="not <bus>.<quantity> like the other columns")
-                for position, (name, found) in enumerate(zip(names, native, strict=True))
-            ]
-        )  # fmt: skip
+    native = {position: column for position, name in enumerate(names) if (column := _native(name, position))}
+    others = [position for position in range(len(names)) if position not in native]
+    by_words = _by_words([names[at] for at in others], stem, lambda index: sample(others[index]), bool(native))
+    spelling: dict[str, str] = {}
+    columns = [*native.values(), *(replace(column, position=others[column.position]) for column in by_words)]
+    columns = [
+        column
+        if (bus := spelling.setdefault(column.bus.lower(), column.bus)) == column.bus
+        else replace(column, bus=bus)
+        for column in sorted(columns, key=lambda column: column.position)
+    ]
+    file_bus = _bus_of_file(stem)
+    return [
+        replace(column, bus=file_bus, named_by_file=True) if column.quantity and not column.bus else column
+        for column in _share_device_columns(_without_twins(columns))
+    ]
+
+
+def _native(name: str, position: int) -> Column | None:
+    """<bus>.<quantity>, perhaps with a unit. The bus's name is taken as it stands."""
+    found = _NATIVE.fullmatch(name)
+    if found is None:
+        return None
+    quantity, unit = re.sub("[- ]", "_", found[2].lower()), found[3] or found[4]
+    unit = understand(f"[{unit}]").facts.get("unit") if unit else "deg" if quantity.endswith("ang") else ""
+    return None if unit is None else Column(name, position, found[1], quantity, unit)
+
+
+def _bus_of_file(stem: str) -> str:
+    """A file's name less its date, and less any quantity, which only tells it from its sister files."""
+    undated = _DATE_IN_NAME.sub(" ", stem)
+    said = understand(undated)
+    rest = said.bus() if said.facts.keys() & {"kind", "part"} else undated
+    return " ".join(_FILLER.sub(" ", rest).split()).strip(" _-.") or "PMU"
+
+
+def _by_words(names: Sequence[str], stem: str, sample: Callable[[int], Floats], has_native: bool) -> list[Column]:
     of_file = understand(_DATE_IN_NAME.sub(" ", stem))
     parsed = [understand(name) for name in names]
-    if not any(name.facts.get("kind") in ("voltage", "freq") or "part" in name.facts for name in parsed):
+    if not has_native and not any(
+        name.facts.get("kind") in ("voltage", "freq") or "part" in name.facts for name in parsed
+    ):
         said = of_file.facts if of_file.facts.keys() & {"kind", "part"} else {}
         parsed = [name if "kind" in name.facts else Name(name.text, {**said, **name.facts}) for name in parsed]
     elif of_file.facts.get("kind") == "current":
@@ -53,31 +83,19 @@ def identify(names: Sequence[str], stem: str, sample: Callable[[int], Floats]) -
     _settle_kinds(parsed)
     prefixes = _settle_phases(parsed, sample)
 
-    # A file's name loses its quantity only where that tells it from its sister files.
-    sister = of_file.facts.keys() & {"kind", "part"} and of_file.bus()
-    file_bus = " ".join(_FILLER.sub(" ", sister or _DATE_IN_NAME.sub(" ", stem)).split()).strip(" _-.")
-    file_bus = file_bus if sister or not of_file.facts.keys() & {"kind", "part"} else ""
-    columns = [
-        _column(name, position, prefix) for position, (name, prefix) in enumerate(zip(parsed, prefixes, strict=True))
-    ]
-    spelling = {}
-    for position, column in enumerate(columns):
-        if column.quantity:
-            bus = spelling.setdefault(re.sub(r"[\W_]", "", column.bus.lower()), column.bus)
-            columns[position] = replace(column, bus=bus)
-    columns = share_device_columns(_without_twins(columns))
+    spelling: dict[str, str] = {}
+    columns = [_column(name, position, prefixes[position]) for position, name in enumerate(parsed)]
     return [
-        replace(column, bus=file_bus or "PMU", named_by_file=True) if column.quantity and not column.bus else column
-        for column in columns
+        replace(each, bus=spelling.setdefault(re.sub(r"[\W_]", "", each.bus.lower()), each.bus)) for each in columns
     ]
 
 
-def share_device_columns(columns: list[Column]) -> list[Column]:
+def _share_device_columns(columns: list[Column]) -> list[Column]:
     """A frequency or status that is named after a PMU serves all the buses that are named after it too."""
     with_voltage = list(dict.fromkeys(column.bus for column in columns if column.quantity.startswith("v")))
     known, shared = set(with_voltage), []
     for column in columns:
-        if column.quantity in ("freq", "stat") and column.bus not in known:
+        if column.quantity in ("freq", "stat") and column.bus not in known and not _NATIVE.fullmatch(column.name):
             pattern = re.compile(re.escape(column.bus) + r"(?![^\W_])" * bool(column.bus))
             if buses := [bus for bus in with_voltage if pattern.match(bus)]:
                 shared += [replace(column, bus=bus) for bus in buses]

@@ -15,7 +15,8 @@ from phasorwatch.stream.arrays import Floats, Ints, kernel
 from phasorwatch.stream.block import Block, Layout, Run
 from phasorwatch.stream.errors import InputError
 
-_LEAP_NS, _FEW = 2_000_000_000, 3
+_MOST_REPEATED_S = 3.0  # of consecutive frames with new values; a leap second repeats one
+_TILE_ROWS = 256
 _LONGEST_HOLD_S = 1.0  # of an uneven feed's row
 
 
@@ -34,6 +35,7 @@ class _Placement:
     def __init__(self, feed: Feed, layout: Layout) -> None:
         buses, plane = len(layout.buses), {name: index for index, name in enumerate(layout.quantities)}
         measured = [channel for channel in feed.channels if channel.quantity != FLAGS]
+        measured.sort(key=lambda channel: plane[channel.quantity] * buses + layout.bus_index[channel.bus])
         self.columns = np.array([channel.column for channel in measured], np.int64)
         self.cells = np.array(
             [plane[each.quantity] * buses + layout.bus_index[each.bus] for each in measured], np.int64
@@ -73,17 +75,20 @@ class Aligner:
         """Rows may come in any order. Of two for one frame, the first counts."""
         if not len(samples):
             return
-        step_back_ns = -int(np.diff(samples.times_ns).min(initial=0))
-        if step_back_ns:
+        if (np.diff(samples.times_ns) < 0).any():
             samples = samples[np.argsort(samples.times_ns, kind="stable")]
         first = self._frames(feed, samples.times_ns)
+        share = self.layout.rate_fps / feed.timing.rate_fps
         keep = np.diff(first, prepend=first[0] - 1) > 0
         self.repeated[feed] += 0 if feed.timing.uneven else int((~keep).sum())
-        if step_back_ns > _LEAP_NS:  # then rows with new values are a clock that was set back, not repeats
+        if not keep.all() and not feed.timing.uneven:
             again = np.flatnonzero(~keep)
-            self.late[feed] += int(
-                (np.abs(samples.values[again] - samples.values[again - 1]) > 0).any(axis=1).sum() > _FEW
+            changed = np.unique(
+                first[again[(np.abs(samples.values[again] - samples.values[again - 1]) > 0).any(axis=1)]]
             )
+            run = max(10, round(_MOST_REPEATED_S * feed.timing.rate_fps))
+            if (changed[run:] - changed[:-run] <= 1.1 * run * share).any():  # its clock was set back
+                self.late[feed] += len(changed)
         if self.next_frame is not None:
             self.late[feed] += int((keep & (first < self.next_frame)).sum())
             keep &= first >= self.next_frame
@@ -91,10 +96,9 @@ class Aligner:
             samples, first = samples[np.flatnonzero(keep)], first[keep]
         if not len(first):
             return
-        share = self.layout.rate_fps / feed.timing.rate_fps
         hold = self.layout.frames_in(_LONGEST_HOLD_S) if feed.timing.uneven else int(np.ceil(share - 1e-6))
         stop = np.minimum(first + hold, np.append(first[1:], first[-1] + int(np.ceil(share - 1e-6))))
-        self._pieces.append(_Piece(feed, first, stop, np.ascontiguousarray(samples.values)))
+        self._pieces.append(_Piece(feed, first, stop, samples.values))
 
     def blocks(self, frames: int, until_ns: int | None = None, partial: bool = False) -> Iterator[Block]:
         """Blocks of so many frames, up to a time or of all that is held. Only at the end of what is held, or
@@ -145,22 +149,37 @@ def _place(
     rows: Floats, first: Ints, stop: Ints, columns: Ints, cells: Ints, scales: Floats, is_angle: Ints,
     flag_places: Ints, values: Floats, flags: Ints,
 ) -> int:  # fmt: skip
-    """Fills cells that are still empty. Returns how many rows contradicted a cell that was not."""
-    conflicts = 0
-    for r in range(len(rows)):
-        row, conflict = rows[r], False
-        for f in range(max(first[r], 0), min(stop[r], len(values))):
-            frame = values[f]
+    """Fills cells that are still empty. Returns how many rows contradicted a cell that was not.
+
+    Tables come column by column and blocks go frame by frame, so it works in tiles that stay in the cache.
+    """
+    contradicts = np.zeros(len(rows), np.bool_)
+    sources, targets = np.empty(_TILE_ROWS, np.uint64), np.empty(_TILE_ROWS, np.uint64)
+    for tile in range(0, len(rows), _TILE_ROWS):
+        end = min(tile + _TILE_ROWS, len(rows))
+        # A row that holds for several frames takes as many passes.
+        longest = 0
+        for r in range(tile, end):
+            longest = max(longest, stop[r] - first[r])
+        for held in range(longest):
+            count = 0
+            for r in range(tile, end):
+                if 0 <= first[r] + held < min(stop[r], len(values)):
+                    sources[count], targets[count] = r, first[r] + held
+                    count += 1
             for c in range(len(columns)):
-                value, cell = row[np.uint64(columns[c])] * scales[c], np.uint64(cells[c])
-                if is_angle[c] and abs(value) > 360:  # before float32 loses the digits of an unwrapped angle
-                    value -= 360 * np.rint(value / 360)
-                if frame[cell] != frame[cell]:
-                    frame[cell] = value
-                elif f == first[r] and abs(frame[cell] - value) > 1e-5 * abs(value):
-                    conflict = True
+                column, cell, scale = np.uint64(columns[c]), np.uint64(cells[c]), scales[c]
+                limit = 360.0 if is_angle[c] else np.inf
+                for n in range(count):
+                    value, there = rows[sources[n], column] * scale, values[targets[n], cell]
+                    if abs(value) > limit:  # before float32 loses the digits of an unwrapped angle
+                        value -= 360 * np.rint(value / 360)
+                    if there != there:
+                        values[targets[n], cell] = value
+                    elif held == 0 and abs(there - value) > 1e-5 * abs(value):
+                        contradicts[sources[n]] = True
             for c in range(len(flag_places)):
-                if 0 < row[flag_places[c, 0]] < 4:
-                    flags[f, flag_places[c, 1]] |= np.uint8(row[flag_places[c, 0]])
-        conflicts += conflict
-    return conflicts
+                for n in range(count):
+                    if 0 < rows[sources[n], flag_places[c, 0]] < 4:
+                        flags[targets[n], flag_places[c, 1]] |= np.uint8(rows[sources[n], flag_places[c, 0]])
+    return int(np.count_nonzero(contradicts))

@@ -111,6 +111,10 @@ SPELLINGS = {
     "tenths": text(when=lambda time: f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-5]),
     **{f"epoch {scale:g}": text(when=epoch(scale)) for scale in (1, 1e3, 1e6, 1e9)},
     "spreadsheet days": text(when=lambda time: f"{(time - datetime(1899, 12, 30)) / timedelta(days=1):.11f}"),
+    "native with spaces and units": text(
+        ["time", "North.V Mag (V)", "North.v_ang [deg]", "South.v_mag V", "South V angle"]
+    ),
+    "negatives in brackets": text(number=lambda value: f"({-value})" if value < 0 else str(value)),
     "words": text(
         [
             "Timestamp",
@@ -310,7 +314,7 @@ def test_local_time_through_the_night_when_the_clocks_go_back(tmp_path):
         .tz_convert("Europe/Berlin")
         .tz_localize(None)
     )
-    path = saved(tmp_path, text(["time", "V"], str, times=times, values=np.resize(VALUES[:, :1], (10_000, 1))))
+    path = saved(tmp_path, text(["time", "V"], str, times=times, values=np.resize(VALUES[:149, :1], (10_000, 1))))
     found = as_json("inspect", path, "--time-zone", "Europe/Berlin")
     assert (found["frames"], found["gap_count"], found["start"]) == (10_000, 0, "2026-10-24T23:30:00.000Z")
     assert "--time-zone" in refusal("inspect", path)
