@@ -1,15 +1,12 @@
 """Decoding C37.118 beside pyc37, reading tables beside pyarrow alone, and the memory that a 2 GB file takes."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections import deque
 from pathlib import Path
 
-from measure import best_of, report
+from measure import best_of, command, report
 from pyarrow import csv, parquet
 
 import phasorwatch
@@ -17,15 +14,6 @@ from phasorwatch.producers.c37118.parser import Parser
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import c37118
-
-
-def command(*arguments):
-    """Wall-clock seconds and most memory in MB of one phasorwatch command."""
-    began = time.perf_counter()
-    arguments = [sys.executable, "-m", "phasorwatch", *map(str, arguments), "--log-level", "error"]
-    _, status, usage = os.wait4(subprocess.Popen(arguments, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3
 
 
 def c37118_frames():

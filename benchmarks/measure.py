@@ -1,6 +1,8 @@
 """What the benchmarks share: a CPU clock for side-by-side timing, and one way to print a result."""
 
 import resource
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -31,8 +33,19 @@ def best_of(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
-def resident_mb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+def command(*arguments: object) -> tuple[float, float]:
+    """Wall-clock seconds and most resident memory in MB of one phasorwatch command."""
+    code = (
+        "import sys; from phasorwatch.cli.main import main; status = main(); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
+    )
+    began = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments), "--log-level", "error"])
+    return time.perf_counter() - began, int(output.split()[-1]) / 1e3
+
+
+def resident_mb(process: int | str = "self") -> float:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 def report(what: str, value: float, unit: str = "", target: str = "") -> None:

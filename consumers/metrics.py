@@ -16,6 +16,7 @@ from phasorwatch.consumers.snapshot import Snapshot, StreamSnapshot
 from phasorwatch.stream.analysis import ANALYSES
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.events import Kind
+from phasorwatch.stream.faults.tree import FAULT_TYPES
 from phasorwatch.stream.quality import CAUSES
 
 MAX_BUS_SERIES = 500  # buses of each stream that get series of their own
@@ -59,6 +60,12 @@ def _last_sag(field: str) -> Callable[[StreamSnapshot], Any]:
 
 
 SPECS = (
+    _Spec(
+        "faults_total",
+        "Completed sags, by fault type.",
+        lambda stream: ((name, stream.fault_counts.get(name, 0)) for name in FAULT_TYPES),
+        ("type",),
+    ),
     _one("frames_total", "Frames with data.", lambda stream: stream.frames),
     _one("late_frames_total", "Frames that came again or too late.", lambda stream: stream.late_frames),
     _one("last_data_timestamp_seconds", "When data last arrived, by this host's clock.", lambda stream: stream.data_at),

@@ -24,6 +24,7 @@ class StreamSnapshot:
     data_at: float
     """When data last arrived, by the wall clock."""
     event_counts: Mapping[str, int]
+    fault_counts: Mapping[str, int]
     last_events: Mapping[str, tuple[float, Event]]
     """For each kind, the latest that was completed, and when by the wall clock."""
     open_events: tuple[Event, ...]

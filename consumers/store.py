@@ -12,7 +12,7 @@ from typing import Any
 from phasorwatch.stream.errors import CorruptDataError, InputError
 
 FILE_NAME, VERSION = "phasorwatch.sqlite", 1
-DEFAULT_KEEP_DAYS = 400.0
+MAX_WAVEFORMS = 50_000  # about 12 kB each at 30 frames/s
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE events (
@@ -20,7 +20,10 @@ CREATE TABLE events (
     kind TEXT NOT NULL, onset_ns INTEGER NOT NULL, stored_at REAL NOT NULL, json TEXT NOT NULL, UNIQUE (id, run));
 CREATE INDEX events_by_onset ON events (onset_ns);
 CREATE INDEX events_by_age ON events (stored_at);
-CREATE TABLE waveforms (event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE, block BLOB NOT NULL);
+CREATE TABLE waveforms (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, event INTEGER UNIQUE REFERENCES events ON DELETE CASCADE,
+    stored_at REAL NOT NULL, block BLOB NOT NULL);
+CREATE INDEX waveforms_by_age ON waveforms (stored_at);
 CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE positions (source TEXT PRIMARY KEY, position INTEGER NOT NULL);
 PRAGMA user_version = {VERSION};
@@ -38,6 +41,8 @@ class Entry:
     stream: str
     onset_ns: int
     event: dict[str, Any] | None
+    waveform: bytes | None = None
+    """A block in its wire format."""
 
 
 @dataclass
@@ -56,8 +61,8 @@ class StoreError(OSError):
 class Store:
     """The one writer of a state folder."""
 
-    def __init__(self, folder: Path, keep_days: float = DEFAULT_KEEP_DAYS) -> None:
-        self.folder, self._keep_s = folder, keep_days * 86_400
+    def __init__(self, folder: Path, keep_days: float, keep_waveform_days: float) -> None:
+        self.folder, self._keep_s, self._keep_waveforms_s = folder, keep_days * 86_400, keep_waveform_days * 86_400
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock = sqlite3.connect(folder / "lock", timeout=0)
@@ -90,6 +95,10 @@ class Store:
                 db.executemany("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", batch.checkpoints.items())
                 db.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?)", batch.positions.items())
                 db.execute("DELETE FROM events WHERE stored_at < ?", (now - self._keep_s,))
+                db.execute("DELETE FROM waveforms WHERE stored_at <= ?", (now - self._keep_waveforms_s,))
+                db.execute(
+                    "DELETE FROM waveforms WHERE number <= (SELECT max(number) FROM waveforms) - ?", (MAX_WAVEFORMS,)
+                )
         except sqlite3.OperationalError as error:
             raise StoreError(f"cannot save to {self.folder}: {error}") from error
 
@@ -107,6 +116,12 @@ class Store:
             "SET kind = excluded.kind, stored_at = excluded.stored_at, json = excluded.json",
             (entry.id, entry.run, entry.stream, entry.event["kind"], entry.onset_ns, now, json.dumps(entry.event)),
         )
+        if entry.waveform:
+            self._db.execute(
+                "INSERT OR REPLACE INTO waveforms (event, stored_at, block) "
+                "SELECT number, ?, ? FROM events WHERE id = ? AND run = ?",
+                (now, entry.waveform, entry.id, entry.run),
+            )
 
 
 def read_events(
@@ -118,7 +133,7 @@ def read_events(
         "AND (:kinds = '[]' OR kind IN (SELECT value FROM json_each(:kinds)))"
     )
     newest = f"SELECT * FROM ({chosen} ORDER BY onset_ns DESC, id DESC LIMIT :last)" if last is not None else chosen
-    with reader(folder) as db:
+    with _reader(folder) as db:
         rows = db.execute(
             f"{newest} ORDER BY onset_ns, id, number",
             {"stream": stream, "kinds": json.dumps(list(kinds)), "last": last},
@@ -126,8 +141,21 @@ def read_events(
         yield from (json.loads(row[0]) for row in rows)
 
 
+def read_waveform(folder: Path, event_id: str) -> bytes:
+    """Of the latest run that had this event."""
+    with _reader(folder) as db:
+        joined = "SELECT block FROM events LEFT JOIN waveforms ON event = events.number"
+        row = db.execute(f"{joined} WHERE id = ? ORDER BY events.number DESC", (event_id,)).fetchone()
+    if row is None or row[0] is None:
+        why = (
+            "there is no such event" if row is None else "it is no completed voltage event, or is past their retention"
+        )
+        raise InputError(f"no waveforms for {event_id!r}: {why}")
+    return bytes(row[0])
+
+
 @contextmanager
-def reader(folder: Path) -> Iterator[sqlite3.Connection]:
+def _reader(folder: Path) -> Iterator[sqlite3.Connection]:
     if not (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} holds no {FILE_NAME}; give the folder that was passed to monitor --state")
     with (

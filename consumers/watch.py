@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from phasorwatch.consumers.snapshot import StreamSnapshot
 from phasorwatch.consumers.store import Entry
-from phasorwatch.stream import checkpoint
+from phasorwatch.stream import checkpoint, codec
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.errors import CorruptDataError
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
+
+_MOST_WAVEFORM_BYTES = 500_000
 
 
 class Watch:
@@ -65,6 +67,7 @@ class Watch:
             next_ns=analysis.next_ns,
             data_at=self._data_at,
             event_counts=dict(monitor.event_counts),
+            fault_counts=dict(monitor.fault_counts),
             last_events=dict(self._last_events),
             open_events=tuple(self._announced.values()),
             areas=self._areas[1],
@@ -87,7 +90,9 @@ class Watch:
         self._announced = now_open
 
     def _enter(self, event: Event) -> None:
-        self.entries.append(Entry(event.id, event.run, event.stream, event.onset_ns, event.to_dict()))
+        # Its start matters most, and only at thousands of frames a second is it more than one message.
+        waveform = None if event.waveform is None else next(codec.encode(event.waveform, _MOST_WAVEFORM_BYTES))
+        self.entries.append(Entry(event.id, event.run, event.stream, event.onset_ns, event.to_dict(), waveform))
         self._on_event(event)
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from phasorwatch.producers.files.formats import expand, naming, open_file
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.naming.conversion import Conversion
-from phasorwatch.producers.recording import Notes, Recording
+from phasorwatch.producers.recording import Notes, Part, Recording
 from phasorwatch.stream.alignment.aligner import Aligner
 from phasorwatch.stream.alignment.feed import Samples
 from phasorwatch.stream.block import NS_PER_S, Block, Run
@@ -31,6 +31,7 @@ _YEAR_1990_NS = 631_152_000 * NS_PER_S
 
 @dataclass(eq=False)
 class Member:
+    path: Path
     recording: Recording
     conversion: Conversion
 
@@ -67,8 +68,10 @@ def _ahead(chunks: Iterator[Samples]) -> Iterator[Samples]:
 class Archive:
     is_live = False
 
-    def __init__(self, sources: Sequence[str | Path], stated: ChannelMap, stream: str = "grid") -> None:
-        self._stated, self.notes = stated, Notes()
+    def __init__(
+        self, sources: Sequence[str | Path], stated: ChannelMap, stream: str = "grid", part: Part | None = None
+    ) -> None:
+        self._stated, self._part, self.notes = stated, part or Part(), Notes()
         self.members: list[Member] = []
         files, refusals = expand(sources), []
         for path, named in files.items():
@@ -122,17 +125,17 @@ class Archive:
         return Aligner([member.conversion.feed for member in self.members], self.run)
 
     def _open(self, path: Path) -> None:
-        recordings, refusals = open_file(path, self._stated, self.notes), []
+        recordings, refusals = open_file(path, self._stated, self.notes, self._part), []
         for recording in recordings:
             try:
-                self.members.append(self._member(recording))
+                self.members.append(self._member(path, recording))
             except InputError as error:
                 refusals.append(error)
         if len(refusals) == len(recordings):
             raise refusals[0]
 
-    def _member(self, recording: Recording) -> Member:
-        return Member(recording, Conversion(recording, self._stated.nominal_kv, self._stated.nominal_hz))
+    def _member(self, path: Path, recording: Recording) -> Member:
+        return Member(path, recording, Conversion(recording, self._stated.nominal_kv, self._stated.nominal_hz))
 
     def _merge(self, frames: int) -> Iterator[Block]:
         """Always reads on in the member that is furthest behind, so only a chunk of each is in memory."""
@@ -185,7 +188,7 @@ class Archive:
                 for index, part in zip(indices, parts, strict=True):
                     bus = common.strip(" _-.") or "PMU"
                     columns = [replace(each, bus=bus) if each.quantity else each for each in part.recording.columns]
-                    self.members[index] = self._member(replace(part.recording, columns=columns))
+                    self.members[index] = self._member(part.path, replace(part.recording, columns=columns))
 
     def _set_aside_wrong_clocks(self) -> None:
         """A PMU that shares no time with any other, while most do with each other, or that is in 1970."""

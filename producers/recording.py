@@ -24,6 +24,15 @@ class Column:
     named_by_file: bool = False
 
 
+@dataclass(frozen=True)
+class Part:
+    """For a job that needs less than the whole of a table."""
+
+    magnitudes_only: bool = False
+    row_groups: range | None = None
+    """Of a Parquet file."""
+
+
 class Notes:
     """What a reader had to skip or assume. Each is logged once, and stays for the summary."""
 

@@ -5,6 +5,7 @@ done frame by frame is done at those cuts. That is why block size cannot change 
 """
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from phasorwatch.stream.areas.tracker import AreaTracker
 from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Kind, Timeline
+from phasorwatch.stream.faults.diagnosis import Diagnosis
 from phasorwatch.stream.history import Frames
+from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.quality import QualityTracker
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.voltage import kernel
+from phasorwatch.stream.voltage import kernel, status
 from phasorwatch.stream.voltage.detector import Detector
 from phasorwatch.stream.voltage.tracker import VoltageTracker
 
@@ -30,7 +33,7 @@ _GAP_EDGE_S = 8  # a gap this old has emptied all short-lived state
 
 
 class Analysis:
-    def __init__(self, timeline: Timeline, settings: Settings, first_frame: int) -> None:
+    def __init__(self, timeline: Timeline, settings: Settings, knowledge: Knowledge, first_frame: int) -> None:
         layout = timeline.layout
         self._timeline, self._settings, self._phasors = timeline, settings, Phasors(layout)
         self._second, self._window = layout.frames_in(1.0), layout.frames_in(settings.window_s)
@@ -38,6 +41,9 @@ class Analysis:
         self.frames = 0
         """Those in which some bus had data."""
         self.detector = Detector(layout, self._phasors, settings)
+        if knowledge.baseline is not None:
+            self.detector.start_from(knowledge.baseline, layout.bus_index)
+        self._diagnosis = Diagnosis(layout, self._phasors, knowledge)
         self.quality, self.voltage = self._new_quality(), self._new_voltage()
         self.observer, self.areas = self._new_areas()
         self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
@@ -79,20 +85,28 @@ class Analysis:
         return events
 
     def finish(self) -> list[Event]:
-        return self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
+        events = self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
+        return list(map(self._with_areas, events))
 
     def open_events(self) -> list[Event]:
-        return self.voltage.open_events() + self.quality.open_events()
+        return list(map(self._with_areas, self.voltage.open_events() + self.quality.open_events()))
 
     def area_report(self) -> AreaReport | None:
         return AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature) if self.areas else None
 
     def _new_quality(self) -> QualityTracker:
-        return QualityTracker(self._timeline, self.detector.frames(kernel.FROZEN_AFTER))
+        return QualityTracker(
+            self._timeline, self.detector.frames(kernel.FROZEN_AFTER), len(self._phasors.magnitude_planes)
+        )
 
     def _new_voltage(self) -> VoltageTracker:
         return VoltageTracker(
-            self._timeline, self._phasors, self._settings, self.detector, lambda buses: self.quality.excuse(buses)
+            self._timeline,
+            self._phasors,
+            self._settings,
+            self.detector,
+            self._diagnosis,
+            lambda buses: self.quality.excuse(buses),
         )
 
     def _new_areas(self) -> tuple[Observer, AreaTracker | None]:
@@ -103,16 +117,18 @@ class Analysis:
     def _follow(self, frames: Frames) -> list[Event]:
         """One analysis that fails starts afresh, and the others go on."""
         now = self.next_frame = frames.end
-        disturbed, events = self.detector.transient_frames > 0, []
+        disturbed = self.detector.transient_frames > 0
+        events: list[Event] = []
         for name, step in zip(ANALYSES, (self._step_voltage, self._step_quality, self._step_areas), strict=True):
             try:
-                events += step(frames, disturbed)
+                events += map(self._with_areas, step(frames, disturbed))
             except Exception:
                 self._restart(name)
         if now % self._second == 0:
             self.detector.review_floor(self.voltage.undisturbed)
             if now % (RECENT_S * self._second) == 0:
                 self.recent_peak[0], self.recent_peak[1] = self.recent_peak[1], 0
+                self.detector.apply_settings()
             np.maximum(self.recent_peak[1], self.detector.take_peak(), out=self.recent_peak[1])
         return events
 
@@ -124,6 +140,11 @@ class Analysis:
         self.quality.observe(frames.first, frames.status)
         if frames.end % self._second:
             return []
+        if len(self._phasors.angle_planes) == 3 and not disturbed:
+            usable = frames.status[-1] & status.ANGLE_UNUSABLE == 0
+            with np.errstate(invalid="ignore"):
+                angles_deg = np.where(usable, frames.values[-1, self._phasors.angle_planes], np.nan)
+                self.quality.check_phase_order(frames.end, self._second, angles_deg)
         return self.quality.review(frames.end, undecided=self.voltage.current is not None)
 
     def _step_areas(self, frames: Frames, disturbed: bool) -> list[Event]:
@@ -137,12 +158,18 @@ class Analysis:
         before = None if observation is None else self.areas.learn(observation)
         return [] if before is None else [self._regrouping(before, self.areas)]
 
+    def _with_areas(self, event: Event) -> Event:
+        """The areas that it touched, the worst bus's first."""
+        index = self._timeline.layout.bus_index
+        labels = self.areas.labels[[index[bus] for bus in event.buses]].tolist() if self.areas else []
+        return replace(event, details={**event.details, "areas": [area for area in dict.fromkeys(labels) if area >= 0]})
+
     def _restart(self, name: str) -> None:
         self.failures[name] = self.failures.get(name, 0) + 1
         if self.failures[name].bit_count() == 1:  # the 1st, 2nd, 4th, … time, so that the log is not flooded
             logging.getLogger("phasorwatch").exception("the %s analysis failed, and starts afresh", name)
         if name == "voltage":
-            self.detector.clock[kernel.TRANSIENT_FRAMES] = 0
+            self.detector.clock[kernel.TRANSIENT_FRAMES :] = 0
             self.voltage = self._new_voltage()
         elif name == "quality":
             self.quality = self._new_quality()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from phasorwatch.stream.block import Layout, Run
+from phasorwatch.stream.block import Block, Layout, Run
 
 
 class Kind(StrEnum):
@@ -42,9 +42,13 @@ class Event:
     location: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     """The keys that only this kind of event has. They stand beside the others in JSON."""
+    waveform: Block | None = field(default=None, compare=False, repr=False)
+    """The worst buses' phasors round the onset of a completed voltage event."""
 
     def to_dict(self) -> dict[str, Any]:
-        common = {name: value for name, value in vars(self).items() if name not in ("run", "onset_ns", "details")}
+        common = {
+            name: value for name, value in vars(self).items() if name not in ("run", "onset_ns", "details", "waveform")
+        }
         return {**common, "buses": list(self.buses), **self.details}
 
 

@@ -33,9 +33,17 @@ class History:
         if (spare := keep_from - (oldest := self.pieces[0]).first) > 0:
             self.pieces[0] = Frames(keep_from, oldest.values[spare:], oldest.status[spare:])
 
-    def since(self, first: int, planes: Ints, buses: Ints) -> Frames:
-        """A copy of some planes and buses, from that frame on."""
-        pieces = [(piece, max(0, first - piece.first)) for piece in self.pieces if piece.end > first]
-        values = [piece.values[start:, planes[:, None], buses] for piece, start in pieces]
-        status = [piece.status[start:, buses] for piece, start in pieces]
-        return Frames(max(first, pieces[0][0].first), np.concatenate(values), np.concatenate(status))
+    def between(self, first: int, end: int, planes: Ints, buses: Ints | None = None) -> Frames:
+        """A copy of some planes, for some buses or all, as far as those frames are still there."""
+        first = max(first, self.pieces[0].first)
+        parts = [(piece, slice(max(0, first - piece.first), max(0, end - piece.first))) for piece in self.pieces]
+        parts = [part for part in parts if part[0].end > first and part[0].first < end] or [(self.pieces[0], slice(0))]
+        if buses is None:
+            values, status = (
+                [piece.values[rows][:, planes] for piece, rows in parts],
+                [piece.status[rows] for piece, rows in parts],
+            )
+        else:
+            values = [piece.values[rows, planes[:, None], buses] for piece, rows in parts]
+            status = [piece.status[rows, buses] for piece, rows in parts]
+        return Frames(first, np.concatenate(values), np.concatenate(status))

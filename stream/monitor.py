@@ -1,6 +1,6 @@
 """The Monitor: blocks of one stream in, events out."""
 
-from collections import Counter
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,34 @@ import numpy as np
 from phasorwatch.stream.analysis import LEAST_BUSES_TO_CLUSTER, Analysis
 from phasorwatch.stream.areas.tracker import FIRST_FIT
 from phasorwatch.stream.arrays import Floats
+from phasorwatch.stream.baseline import Baseline
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Timeline
+from phasorwatch.stream.faults.location import GridModel
+from phasorwatch.stream.faults.tree import Tree
+from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.settings import Settings
 
 
 class Monitor:
     """Results depend on the measurements alone: not on block size, pace, transport or restarts.
 
-    With keep_events false, summary() has no finished events and memory stays flat for ever.
+    A grid model lets it locate faults, a baseline tells it what is normal from the first frame, and a
+    model replaces the built-in fault tree. One for other buses is refused, unless strict is false. With
+    keep_events false, summary() has no finished events and memory stays flat for ever.
     """
 
-    def __init__(self, settings: Settings | None = None, *, keep_events: bool = True) -> None:
-        self._settings = settings or Settings()
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        grid: GridModel | None = None,
+        baseline: Baseline | None = None,
+        model: Tree | None = None,
+        strict: bool = True,
+        keep_events: bool = True,
+    ) -> None:
+        self._settings, self._knowledge, self._strict = settings or Settings(), Knowledge(grid, baseline, model), strict
         self._events: list[Event] | None = [] if keep_events else None
         self._deviation: Floats = np.empty((0, 0), np.float32)
         self.analysis: Analysis | None = None
@@ -28,6 +43,7 @@ class Monitor:
         self.earlier_frames = 0
         self.late_frames = 0
         self.event_counts: dict[str, int] = {}
+        self.fault_counts: dict[str, int] = {}
 
     @property
     def settings(self) -> Settings:
@@ -77,7 +93,11 @@ class Monitor:
         return events + self.finish() if block.final else events
 
     def begin(self, timeline: Timeline, first_frame: int) -> Analysis:
-        return Analysis(timeline, self._settings, first_frame)
+        if self._strict:
+            self._knowledge.insist_on(timeline.layout)
+        for note in self._knowledge.notes(timeline.layout):
+            logging.getLogger("phasorwatch").warning("%s: %s", timeline.run.stream, note)
+        return Analysis(timeline, self._settings, self._knowledge, first_frame)
 
     def frames_done(self, block: Block) -> int:
         """How many of the block's first frames this run has already had."""
@@ -104,14 +124,16 @@ class Monitor:
             "rate_fps": int(layout.rate_fps) if layout.rate_fps.is_integer() else layout.rate_fps,
             "events": [event.to_dict() for event in events],
             "clustering": report and report.to_dict(),
-            "notes": _limits(self.analysis),
+            "notes": _limits(self.analysis) + self._knowledge.notes(layout),
         }
 
     def _record(self, events: list[Event]) -> list[Event]:
-        if events:
-            self.event_counts = dict(Counter(self.event_counts) + Counter(event.kind for event in events))
-            if self._events is not None:
-                self._events += events
+        for event in events:
+            self.event_counts[event.kind] = self.event_counts.get(event.kind, 0) + 1
+            if event.fault_type:
+                self.fault_counts[event.fault_type] = self.fault_counts.get(event.fault_type, 0) + 1
+        if self._events is not None:
+            self._events += events
         return events
 
 

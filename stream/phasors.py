@@ -3,7 +3,7 @@
 import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
-from phasorwatch.stream.block import PHASE_ANGLES, PHASE_MAGNITUDES, Layout
+from phasorwatch.stream.block import PHASE_ANGLES, PHASE_MAGNITUDES, Block, Layout
 
 
 class Phasors:
@@ -19,13 +19,14 @@ class Phasors:
         angles = _sources(layout, PHASE_ANGLES, "v_ang")[:phases]
         self.has_magnitude, self.has_angle = magnitudes[0] >= 0, angles[0] >= 0
         self.three_phase = np.all([layout.has(name) for name in PHASE_MAGNITUDES], axis=0)
-        self.three_angles = np.all([layout.has(name) for name in PHASE_ANGLES], axis=0)
+        self._layout = layout
         self._sources = np.vstack([magnitudes, angles] if self.has_angle.any() else [magnitudes])
         self._any_plane = layout.measured.argmax(axis=0)
         self._alike = bool((self._sources == self._sources[:, :1]).all() and self.has_magnitude.all())
         planes = self._sources[:, 0].copy() if self._alike else np.arange(len(self._sources))
         self.magnitude_planes: Ints = planes[:phases]
         self.angle_planes: Ints = planes[phases:]
+        self.planes: Ints = planes
 
     def select(self, values: Floats) -> Floats:
         if self._alike:
@@ -39,6 +40,20 @@ class Phasors:
         angles[..., ~self.has_angle] = np.nan
         selected.flags.writeable = False
         return selected
+
+    def block_of(self, values: Floats, buses: Ints, first_frame: int, flags: Ints) -> Block:
+        """The way back, for some buses: from frames × self.planes × buses to the quantities that they measure."""
+        layout, channels = self._layout, {}
+        for column, bus in enumerate(buses.tolist()):
+            for plane, source in enumerate(self._sources[:, bus].tolist()):
+                if source >= 0:
+                    channels[layout.buses[bus], layout.quantities[source]] = values[:, plane, column]
+        kept = {name: getattr(layout, name) for name in ("nominal_hz", "origin_ns", "dated")}
+        own = Layout.of(channels, layout.rate_fps, **kept)
+        block = np.full((len(values), *own.measured.shape), np.nan, np.float32)
+        for (name, quantity), series in channels.items():
+            block[:, own.quantities.index(quantity), own.bus_index[name]] = series
+        return Block(own, first_frame, block, flags)
 
 
 def _sources(layout: Layout, by_phase: tuple[str, ...], single: str) -> Ints:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.events import Event, Kind, Timeline
 from phasorwatch.stream.voltage import status
 
@@ -21,11 +21,14 @@ CAUSES = {
     "frozen": (status.FROZEN, Kind.DATA_GAP),
     "spike": (status.AFTER_SPIKE, Kind.MEASUREMENT_ERROR),
     "clock_unlocked": (status.CLOCK_UNLOCKED, Kind.MEASUREMENT_ERROR),
+    "dead_phase": (status.DEAD_PHASE, Kind.MEASUREMENT_ERROR),
+    "swapped_phases": (status.SWAPPED, Kind.MEASUREMENT_ERROR),
 }
 _RAGGED_EDGE_S = 0.1  # files of one recording start and end a few frames apart, which is no outage
 _NAMES = tuple(CAUSES)
 _ANY_CAUSE = sum(bit for bit, _ in CAUSES.values())
-_ZEROS, _MISSING = _NAMES.index("zeros"), _NAMES.index("missing")
+_MISSING, _SWAPPED = _NAMES.index("missing"), _NAMES.index("swapped_phases")
+_ZEROS = (_NAMES.index("zeros"), _NAMES.index("dead_phase"))
 
 
 @dataclass
@@ -41,8 +44,8 @@ class Outage:
 
 
 class QualityTracker:
-    def __init__(self, timeline: Timeline, frozen_frames: int) -> None:
-        self._timeline = timeline
+    def __init__(self, timeline: Timeline, frozen_frames: int, phases: int) -> None:
+        self._timeline, self._all_masked = timeline, sum(status.PHASE_MASKED[:phases])
         self._start = timeline.layout.frame_at(timeline.first_ns)
         # Some causes show late: a spike in the next frame, a frozen value after a run of repeats.
         self._lag = {"spike": 1, "frozen": frozen_frames - 1}
@@ -53,12 +56,18 @@ class QualityTracker:
         self.any_bad = False
         self.outages: list[Outage] = []
         self.collapsed = np.zeros(shape[1], bool)
+        self.phase_order = np.zeros(shape[1], np.int8)
+        """For each bus, as it was first seen: 1 for A-B-C and -1 for A-C-B."""
 
     def observe(self, first_frame: int, marks: Ints) -> None:
         by_bus = np.bitwise_or.reduce(marks, axis=0)
         present = int(np.bitwise_or.reduce(by_bus)) & _ANY_CAUSE
         if not present:
             return
+        if present & status.ZERO:
+            partly = (marks & status.ZERO != 0) & (marks & self._all_masked != self._all_masked)
+            marks = np.where(partly, marks ^ (status.ZERO | status.DEAD_PHASE), marks)
+            by_bus, present = np.bitwise_or.reduce(marks, axis=0), present | status.DEAD_PHASE
         self.any_bad, earlier = True, 0
         for cause, (bit, _) in enumerate(CAUSES.values()):
             if present & bit:
@@ -71,6 +80,18 @@ class QualityTracker:
                 self.end[cause, buses] = first_frame + len(bad) - bad[::-1].argmax(axis=0)
                 self.frames[cause, buses] += count
             earlier |= bit
+
+    def check_phase_order(self, now: int, second: int, angles_deg: Floats) -> None:
+        """From one frame (3 × buses, NaN where unusable) for the second that ends now. Phases are swapped at
+        a bus that turns the other way from most, or with too few to compare, from how it did at first."""
+        steps = angles_deg[:2] - angles_deg[1:]
+        steps -= 360 * np.rint(steps / 360)
+        order = (np.abs(steps - 120) < 20).all(axis=0).astype(np.int8) - (np.abs(steps + 120) < 20).all(axis=0)
+        np.copyto(self.phase_order, order, where=self.phase_order == 0)
+        majority = int(np.sign(self.phase_order.sum(dtype=int))) if np.count_nonzero(self.phase_order) > 2 else 0
+        if len(swapped := np.flatnonzero(order * (majority or self.phase_order) < 0)):
+            self.first[_SWAPPED, swapped], self.end[_SWAPPED, swapped] = max(self._start, now - second), now
+            self.frames[_SWAPPED, swapped], self.any_bad = min(second, now - self._start), True
 
     def skip(self, frames: int) -> None:
         """Frames that never came, in a gap that is already open for every bus."""
@@ -102,14 +123,14 @@ class QualityTracker:
 
         events, still_open = [], []
         for outage in self.outages:
-            if not ending and (len(outage.still_out) or (undecided and outage.cause == _ZEROS)):
+            if not ending and (len(outage.still_out) or (undecided and outage.cause in _ZEROS)):
                 still_open.append(outage)
                 continue
             if outage.cause == _MISSING:
                 edges = (outage.first == self._start).astype(int) + (outage.end == now) * ending
                 outage.frames[outage.frames <= edges * round(_RAGGED_EDGE_S * self._timeline.layout.rate_fps)] = 0
             events += self._event(outage, ongoing=False)
-            if outage.cause == _ZEROS:
+            if outage.cause in _ZEROS:
                 self.collapsed[outage.buses] = False
         self.outages = still_open
         return events
@@ -118,7 +139,7 @@ class QualityTracker:
         return [event for outage in self.outages for event in self._event(outage, ongoing=True)]
 
     def _event(self, outage: Outage, ongoing: bool) -> list[Event]:
-        kept = np.flatnonzero(~self.collapsed[outage.buses] if outage.cause == _ZEROS else outage.frames)
+        kept = np.flatnonzero(~self.collapsed[outage.buses] if outage.cause in _ZEROS else outage.frames)
         if not len(kept):
             return []
         cause = _NAMES[outage.cause]

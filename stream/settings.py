@@ -16,6 +16,9 @@ class Settings:
         0.005, 1e-4, 0.5, "least voltage deviation that opens an event; 0.005 is a 1.5% dip on one phase"
     )
     noise_factor: float = _setting(7.0, 3, 100, "a site's threshold in multiples of its own RMS deviation")
+    alarm_likelihood: float = _setting(
+        0.0, 0, 0.01, "set each threshold at this share of its site's normal frames instead, such as 1e-6"
+    )
     settle_s: float = _setting(1.0, 0.1, 2.5, "a disturbance is over when no voltage has moved for this long")
     step_s: float = _setting(5.0, 1, 3600, "a new level within 10% of the old is a step after this long")
     long_sag_s: float = _setting(60.0, 1, 3600, "a new level beyond 10% is a step after this long")

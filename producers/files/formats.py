@@ -9,14 +9,16 @@ from pathlib import Path
 import pyarrow as pa
 
 from phasorwatch.producers.files.pmu_table import recording_of
+from phasorwatch.producers.files.table import Table
 from phasorwatch.producers.naming.channel_map import ChannelMap
-from phasorwatch.producers.recording import Notes, Recording
+from phasorwatch.producers.recording import Notes, Part, Recording
 from phasorwatch.stream.errors import InputError
 
 MAX_FILES = 100_000
 _TEXT, _WORKBOOKS = (".csv", ".tsv", ".gz"), (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET, _WORKBOOK_STARTS = (".parquet", ".pq"), (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CAPTURES = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
-_IN_FOLDERS = (*_TEXT, *_WORKBOOKS, ".parquet", ".pq", ".cfg", ".cff", ".pcap", ".pcapng", ".pdat", ".bin", ".c37118")
+_IN_FOLDERS = (*_TEXT, *_WORKBOOKS, *_PARQUET, ".cfg", ".cff", ".pcap", ".pcapng", ".pdat", ".bin", ".c37118")
 _SUPPORTED = "CSV, Parquet, Excel, COMTRADE and IEEE C37.118 (pcap, raw or .pdat)"
 
 
@@ -37,7 +39,24 @@ def expand(sources: Sequence[str | Path]) -> dict[Path, bool]:
     return dict(files.values())
 
 
-def open_file(path: Path, stated: ChannelMap, notes: Notes) -> list[Recording]:
+def open_table(path: Path, notes: Notes | None = None, row_groups: range | None = None) -> Table:
+    """Any table, whatever it is about; of a workbook, its first sheet."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start == b"PAR1" or path.suffix.lower() in _PARQUET:
+        from phasorwatch.producers.files.parquet import ParquetTable
+
+        return ParquetTable(path, row_groups)
+    if start in _WORKBOOK_STARTS:
+        from phasorwatch.producers.files.excel import SheetTable, sheets
+
+        return SheetTable(*sheets(path)[0])
+    from phasorwatch.producers.files.delimited import DelimitedTable
+
+    return DelimitedTable(path, notes or Notes())
+
+
+def open_file(path: Path, stated: ChannelMap, notes: Notes, part: Part) -> list[Recording]:
     """Readers are imported as they are needed, to keep a small job's start short."""
     with naming(str(path)):
         with path.open("rb") as file:
@@ -47,13 +66,10 @@ def open_file(path: Path, stated: ChannelMap, notes: Notes) -> list[Recording]:
             from phasorwatch.producers.files.comtrade import read_comtrade
 
             return [read_comtrade(path, stated, notes)]
-        if start.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
-            from phasorwatch.producers.files.parquet import ParquetTable
-
-            return [recording_of(ParquetTable(path), stated, notes)]
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook(path, stated, notes)
-        if start.startswith(_CAPTURES) or (suffix not in (*_TEXT, ".txt") and b"\0" in start):
+        if start.startswith(_WORKBOOK_STARTS):
+            return _workbook(path, stated, notes, part)
+        is_table = start.startswith(b"PAR1") or suffix in (*_TEXT, *_PARQUET, ".txt")
+        if start.startswith(_CAPTURES) or (not is_table and b"\0" in start):
             from phasorwatch.producers.c37118.recorded import read_recorded
 
             if recordings := read_recorded(path, start.startswith(_CAPTURES), stated, notes):
@@ -62,11 +78,9 @@ def open_file(path: Path, stated: ChannelMap, notes: Notes) -> list[Recording]:
                 "it holds no IEEE C37.118 frames. Other protocols, such as IEEE 1344, are not supported; "
                 f"phasorwatch reads {_SUPPORTED}"
             )
-        if re.match(rb"\W*?(<[\w?][^>]*>|\{\s*\")", start) and suffix not in _TEXT:
+        if re.match(rb"\W*?(<[\w?][^>]*>|\{\s*\")", start) and not is_table:
             raise InputError(f"it is XML or JSON; phasorwatch reads {_SUPPORTED}")
-        from phasorwatch.producers.files.delimited import DelimitedTable
-
-        return [recording_of(DelimitedTable(path, notes), stated, notes)]
+        return [recording_of(open_table(path, notes, part.row_groups), stated, notes, part)]
 
 
 @contextmanager
@@ -82,14 +96,14 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _workbook(path: Path, stated: ChannelMap, notes: Notes) -> list[Recording]:
+def _workbook(path: Path, stated: ChannelMap, notes: Notes, part: Part) -> list[Recording]:
     from phasorwatch.producers.files.excel import SheetTable, sheets
 
     recordings, refusals = [], []
     for name, stem, cells in sheets(path):
         try:
             with naming(name):
-                recordings.append(recording_of(SheetTable(name, stem, cells), stated, notes))
+                recordings.append(recording_of(SheetTable(name, stem, cells), stated, notes, part))
         except InputError as error:
             refusals.append((name, error))
     if not recordings:

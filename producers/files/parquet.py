@@ -20,7 +20,8 @@ _LARGE_GROUP_BYTES, _PAGE_BUFFER_BYTES = 64 << 20, 1 << 16  # without a buffer, 
 class ParquetTable:
     format = "Parquet"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, row_groups: range | None = None) -> None:
+        self._row_groups = row_groups and list(row_groups)
         self._path, self.name, self.stem = path, str(path), path.stem
         self._metadata = parquet.read_metadata(path)
         self.rows: int = self._metadata.num_rows
@@ -43,7 +44,7 @@ class ParquetTable:
         names = [self._names[column] for column in (*numbers, *others)]
         rows = min(2000, max(64, _HEAD_CELLS // len(names))) if head else max(_LEAST_ROWS, _CHUNK_CELLS // len(names))
         unconverted = [index for index, column in enumerate(numbers) if self._types[column].id not in _FLOAT_TYPES]
-        for batch in _opened(self).iter_batches(min(rows, 4 * _CHUNK_CELLS // len(names)), columns=names):
+        for batch in _opened(self).iter_batches(min(rows, 4 * _CHUNK_CELLS // len(names)), self._row_groups, names):
             table = pa.Table.from_batches([batch])
             for index in unconverted:
                 table = table.set_column(index, names[index], as_numbers(table.column(index)))

@@ -12,7 +12,7 @@ from phasorwatch.producers.files.timed_table import TimedTable
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.naming.identify import identify
 from phasorwatch.producers.naming.vocabulary import understand
-from phasorwatch.producers.recording import Notes, Recording
+from phasorwatch.producers.recording import Column, Notes, Part, Recording
 from phasorwatch.stream.alignment.feed import Samples
 from phasorwatch.stream.alignment.timing import Spreader, Timing
 from phasorwatch.stream.block import NS_PER_S
@@ -25,7 +25,7 @@ _JSIS_TYPES = {
 }  # fmt: skip
 
 
-def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
+def recording_of(table: Table, stated: ChannelMap, notes: Notes, part: Part) -> Recording:
     jsis = len(table.header[0]) >= 3 and table.header[0][1].lower() == "type"
     timed = TimedTable(table, stated, notes, "mdy" if jsis else None)
     head = next(timed.read(range(len(timed.names)), head=True), None)
@@ -38,6 +38,9 @@ def recording_of(table: Table, stated: ChannelMap, notes: Notes) -> Recording:
         columns = [replace(column, name=table.header[timed.columns[column.position]][0]) for column in columns]
     columns = stated.apply(table.name, columns)
 
+    if part.magnitudes_only:
+        unwanted = ("_ang", "freq", "p_mw", "q_mvar")
+        columns = [Column(each.name, each.position) if each.quantity.endswith(unwanted) else each for each in columns]
     used = sorted({column.position for column in columns if column.quantity})
     place = {position: index for index, position in enumerate(used)}
     again = (np.diff(head.times_ns) == 0) & ~(np.abs(np.diff(head.values[:, used], axis=0)) > 0).any(axis=1)

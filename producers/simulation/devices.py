@@ -57,8 +57,11 @@ class Devices:
                     device[:] = 0
                 case "frozen":
                     device[:] = self._frozen.setdefault(incident, device[0].copy())
-                case "spike":
-                    device[:, ["ABC".index(phase) for phase in incident.phases or ""]] *= 1 + size
+                case "spike" | "fuse":
+                    hit = ["ABC".index(phase) for phase in incident.phases or ""]
+                    device[:, hit] *= size + (incident.kind == "spike")
+                case "swap":
+                    device[:, [1, 2, 4, 5]] = device[:, [2, 1, 5, 4]]
                 case "clock_loss":
                     drift_deg = size * (frames - start)[:, None] / rate_fps
                     device[:, _ANGLES] = wrap_deg(device[:, _ANGLES] + drift_deg)

@@ -32,6 +32,8 @@ KINDS = {
     "frozen": _Kind((2.0, 10.0), (0, 0)),
     "spike": _Kind((0, 0), (0.05, 0.5)),  # size: share of the magnitude, up or down
     "clock_loss": _Kind((5.0, 30.0), (0.5, 5.0)),  # size: degrees of drift a second
+    "fuse": _Kind((5.0, 120.0), (0.0, 0.6)),  # size: the share of its voltage that the phase keeps by coupling
+    "swap": _Kind((5.0, 120.0), (0, 0)),  # of phases B and C
 }
 
 
@@ -168,6 +170,6 @@ def _complete(incident: Incident, buses: tuple[str, ...], rng: np.random.Generat
         shares = np.array(_FAULT_SHARES) * fits
         drawn["fault_type"] = incident.fault_type or str(rng.choice(list(FAULT_PHASES), p=shares / shares.sum()))
         drawn["phases"] = str(rng.choice(FAULT_PHASES[drawn["fault_type"]]))
-    elif incident.kind == "spike":
-        drawn["phases"] = str(rng.choice(("A", "B", "C", "ABC")))
+    elif incident.kind in ("spike", "fuse"):
+        drawn["phases"] = str(rng.choice(("A", "B", "C", "ABC")[: 3 + (incident.kind == "spike")]))
     return replace(incident, **{name: value for name, value in drawn.items() if getattr(incident, name) is None})

@@ -7,17 +7,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from phasorwatch.producers.naming.channel_map import ChannelMap as ChannelMap
     from phasorwatch.producers.sources import read as read
+    from phasorwatch.stream.baseline import Baseline as Baseline
     from phasorwatch.stream.block import Block as Block
     from phasorwatch.stream.block import Layout as Layout
     from phasorwatch.stream.errors import InputError as InputError
     from phasorwatch.stream.events import Event as Event
+    from phasorwatch.stream.faults.tree import classify_sags as classify_sags
     from phasorwatch.stream.monitor import Monitor as Monitor
     from phasorwatch.stream.settings import Settings as Settings
+    from phasorwatch.studies.baseline import learn_baseline as learn_baseline
+    from phasorwatch.studies.loading import load_baseline as load_baseline
+    from phasorwatch.studies.loading import load_grid as load_grid
+    from phasorwatch.studies.loading import load_model as load_model
 
 __version__ = "0.1.0"
 
 _MODULES = {
+    "Baseline": "stream.baseline",
+    "ChannelMap": "producers.naming.channel_map",
+    "classify_sags": "stream.faults.tree",
+    "learn_baseline": "studies.baseline",
+    "load_baseline": "studies.loading",
+    "load_grid": "studies.loading",
+    "load_model": "studies.loading",
     "Block": "stream.block",
     "Event": "stream.events",
     "InputError": "stream.errors",

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
+from phasorwatch.stream.baseline import Baseline
 from phasorwatch.stream.block import Layout
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.settings import Settings
@@ -18,6 +19,7 @@ RESTLESS_S = 10.0  # a transient as long as this is the site's new noise
 FORGET_FLOOR_S = 60.0
 _YOUTH_FRAMES = 30  # the squared threshold is doubled at this many frames
 _ONE_FRAME_IS_IMPOSSIBLE_FPS = 45  # above this rate a PMU's window spreads anything real over two frames
+_FINEST_DEVIATION = 1e-4  # even noise-free data is rounded
 _BUSES_PER_CHANCE_STIR = 200
 
 
@@ -31,7 +33,7 @@ class Detector:
             kernel.LEVEL_GAIN: 1 / frames_in(LEVEL_MEMORY_S, at_least=10),
             kernel.NOISE_GAIN: 1 / frames_in(NOISE_MEMORY_S, at_least=300),
             kernel.JITTER_GAIN: 1 / frames_in(1.0, at_least=30),
-            kernel.NOISE_FACTOR_SQUARED: settings.noise_factor**2,
+            kernel.LEAST_FAULT: settings.min_deviation**2,
             kernel.YOUTH: _YOUTH_FRAMES,
             kernel.WARM: frames_in(WARM_UP_S, at_least=2),
             kernel.STALE: frames_in(min(STALE_S, settings.settle_s), at_least=2),
@@ -43,17 +45,32 @@ class Detector:
             kernel.LONE_BUSES: 0 if alone else 1 + buses // _BUSES_PER_CHANCE_STIR,
         }
         self._tuning = np.array([tuning[index] for index in range(len(tuning))], np.float32)
-        self._least_threshold = settings.min_deviation**2
+        self._settings = settings
 
         self.phase = np.zeros((kernel.ABSENT + 1, len(self._planes), buses), np.float32)
         self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
         self.bus[[kernel.THRESHOLD, kernel.SINCE_MOVE]] = np.inf
         self.histogram = histogram.empty(buses)
-        self.clock = np.zeros(kernel.RESTLESS_FRAMES + 1, np.int64)
+        self.clock = np.zeros(kernel.SHARED + 1, np.int64)
         self.apply_settings()
 
     def apply_settings(self) -> None:
-        self.bus[kernel.LEAST_THRESHOLD] = self._least_threshold
+        """A site that has seen enough frames takes its threshold from the alarm likelihood, if one is set."""
+        settings = self._settings
+        least, factor = self.bus[kernel.LEAST_THRESHOLD], self.bus[kernel.NOISE_FACTOR]
+        least[:], factor[:] = settings.min_deviation**2, settings.noise_factor**2
+        if settings.alarm_likelihood:
+            deviation = histogram.quantile(self.histogram, settings.alarm_likelihood)
+            known = ~np.isnan(deviation)
+            least[known], factor[known] = np.maximum(deviation[known], _FINEST_DEVIATION) ** 2, 0
+
+    def start_from(self, baseline: Baseline, buses: dict[str, int]) -> None:
+        pairs = [(buses[bus], at) for at, bus in enumerate(baseline.buses) if bus in buses and baseline.frames[at]]
+        own, theirs = np.array(pairs, np.int64).reshape(-1, 2).T
+        self.histogram[:, own] = baseline.counts[:, theirs]
+        self.bus[kernel.NOISE, own] = histogram.mean_square(baseline.counts)[theirs]
+        self.bus[kernel.NOISE_FRAMES, own] = baseline.frames[theirs]
+        self.apply_settings()
 
     def inherit(self, earlier: "Detector", own: Ints, theirs: Ints) -> None:
         """Take over what was learned about the buses that both have."""
@@ -81,10 +98,15 @@ class Detector:
     def settled(self) -> bool:
         return bool(self.clock[kernel.CALM_FRAMES] >= self._tuning[kernel.SETTLE])
 
+    @property
+    def transient_is_complete(self) -> bool:
+        """It has settled, or is as long as one part may be."""
+        return self.transient_frames > 0 and (self.settled or self.transient_frames >= self.frames(kernel.LONGEST))
+
     def end_transient(self) -> None:
         """Back to calm, or straight into the next part if the voltages are still moving."""
         if self.settled:
-            self.clock[[kernel.TRANSIENT_FRAMES, kernel.RESTLESS_FRAMES]] = 0
+            self.clock[kernel.TRANSIENT_FRAMES :] = 0
         else:
             self.clock[kernel.TRANSIENT_FRAMES] = 1
             self.phase[kernel.STEADY] = self.level
@@ -125,7 +147,8 @@ class Detector:
         kernel.review_floor(self.phase, self.bus, self._tuning, undisturbed)
 
     def skip(self, frames: int) -> None:
-        """What so many more empty frames would do, once a gap has emptied the rest of the state."""
+        """What so many empty frames would do to the levels."""
         self.phase[kernel.ABSENT] += frames
+        self.phase[kernel.AGE] *= self.phase[kernel.ABSENT] < self._tuning[kernel.STALE]
         self.bus[kernel.SINCE_MOVE] += frames
         self.clock[kernel.CALM_FRAMES] += frames

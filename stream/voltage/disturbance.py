@@ -1,6 +1,7 @@
 """One disturbance: what each bus did, measured against the steady state from before it began."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from phasorwatch.stream.voltage import status
 NORMAL_BAND = 0.1  # IEEE 1159: within 10% a voltage is not in a sag or swell of its own accord
 _LASTING_SHARE = 0.4  # of its worst change: a bus that stays this far off has not come back
 _TEMPORARY_PART = 0.05  # a step that began with a dip this much deeper was a fault
+_NEARLY = 0.85
 _BOLTED_NEIGHBOUR_DIP = 0.05
 
 
@@ -32,6 +34,13 @@ class Disturbance:
     last_move: int
     likelihood: float | None = None
     likelihood_is_bound: bool = False
+    deepest: tuple[int, int] = (0, 0)
+    """The first run of frames that were nearly at the worst."""
+    cause: str | None = None
+    """Set if it came from the instrument."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    waveform: Frames | None = None
+    waveform_buses: Ints | None = None
 
     @classmethod
     def at(cls, onset: int, steady: Floats) -> "Disturbance":
@@ -74,6 +83,12 @@ class Disturbance:
         self.high[buses] = np.maximum(self.high[buses], 1 + change.max(axis=(0, 1)))
         self.deviation[buses] = np.maximum(self.deviation[buses], deviation_of(change).max(axis=0))
         depth, worst = np.abs(change).max(axis=(1, 2)), self.depth.max()
+        if (near := depth >= _NEARLY * depth.max()).any() and depth.max() >= worst - 1e-6:
+            start = int(near.argmax())
+            length = int(np.append(near[start:], False).argmin())
+            # Its first and last frames are on the slopes.
+            trim = int(length > 2)
+            self.deepest = (frames.first + start + trim, frames.first + start + length - trim)
         if len(off := np.flatnonzero(depth >= min(worst / 2, NORMAL_BAND))):
             self.end = max(self.end, frames.first + int(off[-1]) + 1)
         if len(deep := np.flatnonzero(depth >= (worst + depth[-1]) / 2)):
@@ -92,6 +107,8 @@ class Disturbance:
         return float(off[worst]), float(self.depth[buses[worst]])
 
     def passing_kind(self) -> Kind:
+        if self.cause:
+            return Kind.MEASUREMENT_ERROR
         return Kind.SAG if self.is_dip else Kind.SWELL
 
 
@@ -122,12 +139,12 @@ def usable(frames: Frames) -> Bools:
 
 
 def _bolted(change: Floats, zero: Bools) -> Bools:
-    """The buses that read zero just while their neighbours sagged, and were the lowest all that time."""
+    """The buses that read zero just while other channels moved, and were the lowest all that time."""
     dips, zero_frames = -change.min(axis=1), np.asarray(zero.any(axis=1))
-    deepest = dips.max(axis=1)
-    if deepest.max() < _BOLTED_NEIGHBOUR_DIP:
+    deepest, largest = dips.max(axis=1), np.abs(change).max(axis=(1, 2))
+    if largest.max() < _BOLTED_NEIGHBOUR_DIP:
         return np.zeros(zero.shape[2], bool)
-    sagging = deepest >= deepest.max() / 2
+    sagging = largest >= largest.max() / 2
     lowest = zero_frames | (dips >= deepest[:, None])
     in_time = zero_frames[sagging].any(axis=0) & ~zero_frames[0] & (zero_frames[~sagging].sum(axis=0) <= 2)
     return np.asarray(in_time & lowest[sagging].all(axis=0))

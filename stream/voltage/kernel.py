@@ -14,6 +14,7 @@ from numpy import float32 as f32
 from numpy import int32 as i32
 
 from phasorwatch.stream.arrays import Floats, Ints, kernel, step
+from phasorwatch.stream.voltage.histogram import bin_of
 from phasorwatch.stream.voltage.status import (
     AFTER_SPIKE,
     CLOCK_UNLOCKED,
@@ -29,15 +30,14 @@ from phasorwatch.stream.voltage.status import (
 # Planes of the state that each phase has (phases × buses). AGE and ABSENT count frames.
 LEVEL, STEADY, AGE, ABSENT = range(4)
 # Rows of the state that each bus has. Deviations are kept as squares.
-(FLOOR, NOISE, NOISE_FRAMES, THRESHOLD, LEAST_THRESHOLD, SINCE_MOVE, WAS_SUSPECT, LAST_SQUARED, PEAK,
- LAST_SUM, LAST_ANGLE, LAST_CHANGE, JITTER, REPEATS) = range(14)  # fmt: skip
-# The clock: frames since any bus moved, frames since the transient began (0 when calm).
-CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES = range(3)
+(FLOOR, NOISE, NOISE_FRAMES, THRESHOLD, LEAST_THRESHOLD, NOISE_FACTOR, SINCE_MOVE, WAS_SUSPECT, LAST_SQUARED, PEAK,
+ LAST_SUM, LAST_ANGLE, LAST_CHANGE, JITTER, REPEATS) = range(15)  # fmt: skip
+# The clock: frames since any bus moved; since this part of the transient began (0 when calm) and since its
+# first part did; and whether it is the grid's, and not one site's own.
+CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES, SHARED = range(4)
 # The tuning. Gains are per frame, and times are in frames.
-(LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, NOISE_FACTOR_SQUARED, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
+(LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, LEAST_FAULT, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
  LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
-
-BINS, LOWEST_BIN_BITS, BIN_SHIFT = (144, 0x2E800000, 21)  # of the squared deviation as a float32: see histogram.py
 
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
@@ -81,7 +81,7 @@ def scan(
             _deviate(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], bus[FLOOR], tuning[WARM], weight,
                      squared, used)  # fmt: skip
 
-        moved = _stirred(squared, bus) and _decide(squared, used, bus, tuning, marks)
+        moved = _stirred(squared, bus) and _decide(squared, used, bus, clock, tuning, marks)
         was_calm = clock[TRANSIENT_FRAMES] == 0
         clock[CALM_FRAMES] = 0 if moved else clock[CALM_FRAMES] + 1
         calm = was_calm and not moved
@@ -89,10 +89,10 @@ def scan(
             _hold_steady(phase, tuning[WARM])
         if calm or clock[RESTLESS_FRAMES] > tuning[RESTLESS_AFTER]:
             _learn_noise(squared, used, bus, tuning)
-        if calm:
-            _count(squared.view(i32), used, ceiling.view(i32), histogram)
-        else:
+        if not calm:
             _deviate_from_steady(frame, planes, phase[STEADY], bus[FLOOR], weight, marks, squared)
+        if not clock[SHARED]:  # a site's own excursions are part of its normal operation, and give it its tail
+            _count(squared, used, ceiling.view(np.uint32), histogram)
         for p in range(phases):
             _follow(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], phase[ABSENT, p], bus, tuning)
         _report(squared, used, bus, deviation[f])
@@ -176,7 +176,7 @@ def _stirred(squared: Floats, bus: Floats) -> bool:
 
 
 @step
-def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: Ints) -> bool:
+def _decide(squared: Floats, used: Floats, bus: Floats, clock: Ints, tuning: Floats, marks: Ints) -> bool:
     """A jump is a move if other buses felt it or it spans a second frame. Otherwise it was a spike."""
     stirred = 0
     for i in range(len(squared)):
@@ -188,8 +188,10 @@ def _decide(squared: Floats, used: Floats, bus: Floats, tuning: Floats, marks: I
             stirring = bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
             if suspect or stirring or stirred > tuning[LONE_BUSES]:
                 bus[SINCE_MOVE, i], moved = 0, True
+                if squared[i] > tuning[LEAST_FAULT] and (stirred > tuning[LONE_BUSES] or len(squared) == 1):
+                    clock[SHARED] = 1
             else:
-                bus[WAS_SUSPECT, i], used[i] = 1, 0
+                bus[WAS_SUSPECT, i], used[i] = 1, -1  # counted, but not learned from
                 marks[i] |= SUSPECT
         elif suspect:
             marks[i] |= AFTER_SPIKE
@@ -219,7 +221,7 @@ def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) 
 @step
 def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> None:
     """The mean square of ΔV, and from it the threshold, which is wider while there are few frames."""
-    gain, factor, youth = tuning[NOISE_GAIN], tuning[NOISE_FACTOR_SQUARED], tuning[YOUTH]
+    gain, youth = tuning[NOISE_GAIN], tuning[YOUTH]
     for i in range(len(squared)):
         seen = f32(used[i] > 0)
         frames, noise = bus[NOISE_FRAMES, i] + seen, bus[NOISE, i]
@@ -228,19 +230,20 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
         noise += seen * max(gain, share) * (sample - noise)
         least = bus[LEAST_THRESHOLD, i] * (f32(1) + f32(4) * youth * share * share)
         # A young estimate could otherwise climb as fast as the leading edge of a fault.
-        threshold = max(least, min(factor * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i]))
+        threshold = max(
+            least, min(bus[NOISE_FACTOR, i] * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i])
+        )
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
         bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
 
 
 @step
-def _count(squared_bits: Ints, used: Floats, cells: Ints, histogram: Ints) -> None:
+def _count(squared: Floats, used: Floats, cells: Ints, histogram: Ints) -> None:
     for i in range(len(used)):
-        position = min(max(squared_bits[i] - LOWEST_BIN_BITS, 0) >> BIN_SHIFT, BINS - 1)
-        cells[i] = position * len(used) + i
+        cells[i] = bin_of(squared[i]) * len(used) + i
     counts = histogram.reshape(-1)
     for i in range(len(used)):
-        counts[np.uint32(cells[i])] += used[i] > 0
+        counts[cells[i]] += used[i] != 0
 
 
 @step

@@ -10,5 +10,8 @@ FROZEN = 1 << 8  # and has done so for too long to be chance
 CLOCK_UNLOCKED = 1 << 9
 SUSPECT = 1 << 10  # it jumped and no other bus stirred; the next frame decides
 AFTER_SPIKE = 1 << 11  # the frame before this one was a spike
+# These two are set later, by the quality tracker.
+DEAD_PHASE = 1 << 12  # zero on some phases, while another is well
+SWAPPED = 1 << 13
 
 ANGLE_UNUSABLE = FLAGGED | ZERO | OUT_OF_RANGE | REPEATED | CLOCK_UNLOCKED | SUSPECT

@@ -6,11 +6,15 @@ level, so another fault is an event of its own.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.block import Block, Flag
 from phasorwatch.stream.events import Event, Kind, Timeline, significant
+from phasorwatch.stream.faults.diagnosis import Diagnosis
+from phasorwatch.stream.faults.view import View
 from phasorwatch.stream.history import Frames, History
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.settings import Settings
@@ -27,6 +31,14 @@ from phasorwatch.stream.voltage.disturbance import (
 
 _LEAD_FRAMES = 3  # a frame from before the onset, and a first frame that the second confirmed
 _AFTERMATH_S = 3.0  # more than half the period of the slowest power swing
+WAVEFORM_BUSES = 12  # the worst of an event
+_NO_FINDINGS: dict[str, Any] = {
+    "fault_type": None,
+    "phases": None,
+    "confidence": None,
+    "ratios": None,
+    "candidates": [],
+}
 _MOST_WAITING = 32  # bounds memory; the oldest is then called early
 
 
@@ -37,10 +49,11 @@ class VoltageTracker:
         phasors: Phasors,
         settings: Settings,
         detector: Detector,
+        diagnosis: Diagnosis,
         on_collapse: Callable[[Ints], None],
     ) -> None:
         self._timeline, self._phasors, self._settings = timeline, phasors, settings
-        self._detector, self._on_collapse = detector, on_collapse
+        self._detector, self._diagnosis, self._on_collapse = detector, diagnosis, on_collapse
         self.history = History()
         self.current: Disturbance | None = None
         """The transient under way, as it looked at its onset."""
@@ -58,10 +71,10 @@ class VoltageTracker:
     def follow(self, frames: Frames) -> list[Event]:
         """Take what the detector has just scanned."""
         detector = self._detector
-        self.history.add(frames, frames.end - detector.transient_frames - _LEAD_FRAMES)
+        self.history.add(frames, frames.end - detector.transient_frames - self._diagnosis.lead_frames - 1)
         if detector.transient_frames and self.current is None:
             self._begin(frames.end)
-        elif self.current and (detector.settled or detector.transient_frames >= detector.frames(kernel.LONGEST)):
+        elif self.current and detector.transient_is_complete:
             return self._conclude(self.current, frames.end)
         return []
 
@@ -91,7 +104,9 @@ class VoltageTracker:
             and (frames.status[-2] & status.SUSPECT != 0)[frames.status[-1] & status.AFTER_SPIKE == 0].any()
         )
         self.current = Disturbance.at(now - 2 if confirmed else now - 1, self._detector.steady)
-        self.current.take_in(frames, buses, self._detector.floor)
+        collapsed = self.current.take_in(frames, buses, self._detector.floor)
+        if np.count_nonzero(self.current.deviation) == 1:
+            self.current.cause = self._diagnosis.instrument_fault(self._view(self.current, collapsed), lasting=False)
         self._rate(self.current)
         self.announced = not (self._waiting_at(self.current) or self._is_aftermath(self.current, frames, buses))
 
@@ -99,7 +114,8 @@ class VoltageTracker:
         detector = self._detector
         frames, buses = self._transient(now)
         disturbance = Disturbance.at(first_look.onset, first_look.steady)
-        self._on_collapse(disturbance.take_in(frames, buses, detector.floor))
+        collapsed = disturbance.take_in(frames, buses, detector.floor)
+        self._on_collapse(collapsed)
         remainder = disturbance.remainder(detector.level, detector.floor)
         returned = (detector.settled or ending) and (remainder is None or has_returned(*remainder))
         earlier = None
@@ -123,6 +139,8 @@ class VoltageTracker:
             disturbance = earlier
             remainder = earlier.remainder(detector.level, detector.floor)
             returned = not self.continues and remainder is not None and has_returned(*remainder)
+        else:
+            self._diagnose(disturbance, collapsed, now, lasting=not returned)
         disturbance.last_move = self.aftermath_end = last_move
         self.aftermath_buses = disturbance.buses
         self._rate(disturbance)
@@ -137,6 +155,8 @@ class VoltageTracker:
             return self._event(disturbance, disturbance.passing_kind(), now)
         level_s = (now - disturbance.last_move) / self._timeline.layout.rate_fps
         shallow = remainder is not None and remainder[0] < NORMAL_BAND
+        if disturbance.cause:  # a blown fuse is no new level, however long it lasts
+            return self._event(disturbance, Kind.MEASUREMENT_ERROR, None) if forced else None
         if not forced and level_s < (self._settings.step_s if shallow else self._settings.long_sag_s):
             return None
         if remainder and not is_plain_step(*remainder):
@@ -153,7 +173,21 @@ class VoltageTracker:
         # In a later part of a long transient, the last move may lie in the part before.
         reach = max(length, int(self._detector.clock[kernel.CALM_FRAMES]) + 1)
         buses = np.flatnonzero(self._detector.moved_within(reach) | zeros)
-        return self.history.since(first, self._phasors.magnitude_planes, buses), buses
+        return self.history.between(first, now, self._phasors.magnitude_planes, buses), buses
+
+    def _view(self, disturbance: Disturbance, collapsed: Ints) -> View:
+        detector = self._detector
+        return self._diagnosis.view(disturbance, self.history, detector.threshold, detector.floor, collapsed)
+
+    def _diagnose(self, disturbance: Disturbance, collapsed: Ints, now: int, lasting: bool) -> None:
+        """While the frames round its first transient are at hand."""
+        view, buses = self._view(disturbance, collapsed), disturbance.buses
+        disturbance.cause = self._diagnosis.instrument_fault(view, lasting)
+        if disturbance.passing_kind() == Kind.SAG:
+            disturbance.findings = self._diagnosis.fault(view, int(buses[0]))
+        disturbance.waveform_buses = buses[:WAVEFORM_BUSES]
+        first = disturbance.onset - self._diagnosis.lead_frames
+        disturbance.waveform = self.history.between(first, now, self._phasors.planes, disturbance.waveform_buses)
 
     def _waiting_at(self, disturbance: Disturbance) -> Disturbance | None:
         """The latest disturbance in waiting that this one's worst bus is part of."""
@@ -177,6 +211,7 @@ class VoltageTracker:
 
     def _event(self, disturbance: Disturbance, kind: Kind, end: int | None, ongoing: bool = False) -> Event:
         names = self._timeline.layout.names(disturbance.buses)
+        found = {**_NO_FINDINGS, **(disturbance.findings if kind == Kind.SAG else {})}
         return self._timeline.event(
             kind,
             "voltage",
@@ -189,6 +224,22 @@ class VoltageTracker:
             min_voltage_ratio=round(float(disturbance.low.min()), 4),
             max_voltage_ratio=round(float(disturbance.high.max()), 4),
             likelihood=disturbance.likelihood and significant(disturbance.likelihood, 3),
-            location=names[0],
-            details={"likelihood_is_bound": disturbance.likelihood_is_bound},
+            fault_type=found.pop("fault_type"),
+            phases=found.pop("phases"),
+            location=found["candidates"][0]["bus"] if found["candidates"] else names[0],
+            details={
+                "likelihood_is_bound": disturbance.likelihood_is_bound,
+                "sites": len(names),
+                **found,
+                **({"cause": disturbance.cause} if disturbance.cause else {}),
+            },
+            waveform=None if ongoing else self._waveform(disturbance),
         )
+
+    def _waveform(self, disturbance: Disturbance) -> Block | None:
+        frames, buses = disturbance.waveform, disturbance.waveform_buses
+        if frames is None or buses is None:
+            return None
+        flags = (frames.status & status.FLAGGED != 0) * Flag.INVALID.value
+        flags |= (frames.status & status.CLOCK_UNLOCKED != 0) * Flag.CLOCK_UNLOCKED.value
+        return self._phasors.block_of(frames.values, buses, frames.first, flags)

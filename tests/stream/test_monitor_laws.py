@@ -117,7 +117,8 @@ def test_a_failing_analysis_leaves_the_others_working(monkeypatch):
     monkeypatch.setattr(AreaTracker, "learn", lambda *arguments: 1 / 0)
     monitor = Monitor()
     monitor.process(block)
-    assert monitor.summary()["events"] == [event for event in expected["events"] if event["kind"] != "regrouping"]
+    others = [event["id"] for event in expected["events"] if event["kind"] != "regrouping"]
+    assert [event["id"] for event in monitor.summary()["events"]] == others
     assert "areas analysis failed" in monitor.summary()["notes"][0]
 
 

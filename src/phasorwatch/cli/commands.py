@@ -25,6 +25,11 @@ ANALYSIS = tuple(
     Option(each.name, each.metadata["help"], number(*(*each.metadata["range"], each.type is int)), each.default)
     for each in fields(Settings)
 )
+KNOWLEDGE = (
+    Option("grid", "pandapower case or network file, for locating faults", metavar="CASE"),
+    Option("baseline", "normal operation, as written by the baseline command", Path, metavar="FILE"),
+    Option("model", "fault tree, as written by the train command", Path, metavar="FILE"),
+)
 READING = (
     Option("map", "channel map, as written by inspect --write-map", Path, metavar="FILE"),
     Option("rate", "frames/s, for a table whose time stamps are absent or too coarse", number(0), metavar="FPS"),
@@ -51,6 +56,7 @@ LOGGING = (
     Option("log_format", "text, or json for one object a line", choice("text", "json"), "text", "FORMAT"),
 )
 _STREAM = Option("stream", "name of the stream", default="grid", metavar="NAME")
+_SEED = Option("seed", "seed of all randomness", number(0, 2**31 - 1, whole=True), 0, "N")
 _JSON = Option("json", "print one JSON value and nothing else", flag, False)
 _SPEED = Option("speed", "multiple of real time; 0 is as fast as possible", number(0), 1.0)
 _BLOCK = Option(
@@ -63,6 +69,7 @@ _DAEMON = (
     _STATE,
     Option("stale_s", "health fails when no data has come for this long", number(0.1), 15.0, "S"),
     Option("keep_days", "how long stored events are kept", number(0.001), 400.0, "DAYS"),
+    Option("keep_waveform_days", "how long their waveforms are kept", number(0), 30.0, "DAYS"),
 )
 _SOURCES = {
     "dest": "sources",
@@ -72,7 +79,7 @@ _SOURCES = {
 }
 _SCENARIO = (
     Option("rate", "frames/s", number(10, 120), 30.0, "FPS"),
-    Option("seed", "seed of all randomness", number(0, 2**31 - 1, whole=True), 0, "N"),
+    _SEED,
     Option("nominal_hz", "50 or 60; by default the case's own", number(50, 60), metavar="HZ"),
     Option("offset_hz", "how far the mean frequency is from nominal", number(-2, 2), -0.02, "HZ"),
     Option("load_spread", "standard deviation of each load, as a share of it", number(0, 0.2), 0.01),
@@ -99,7 +106,7 @@ _SCENARIO = (
 COMMANDS = {
     "demo": Command(
         "monitor a simulated IEEE 39 grid with disturbances, in one process",
-        {"options": (*_DAEMON, _SPEED, _DURATION), "analysis": ANALYSIS},
+        {"options": (*_DAEMON, _SPEED, _DURATION), "analysis": KNOWLEDGE + ANALYSIS},
     ),
     "simulate": Command(
         "make PMU data for a pandapower case",
@@ -134,12 +141,12 @@ COMMANDS = {
     ),
     "monitor": Command(
         "run the daemon on Kafka, on live PMUs or on files",
-        {"options": (*_DAEMON, _SPEED, _STREAM), "analysis": ANALYSIS, "reading": READING, "Kafka": KAFKA},
+        {"options": (*_DAEMON, _SPEED, _STREAM), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING, "Kafka": KAFKA},
         {**_SOURCES, "nargs": "*"},
     ),
     "analyze": Command(
         "monitor recordings at full speed, then summarise",
-        {"options": (_JSON, _STREAM, _DURATION), "analysis": ANALYSIS, "reading": READING},
+        {"options": (_JSON, _STREAM, _DURATION), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING},
         _SOURCES,
     ),
     "inspect": Command(
@@ -149,6 +156,32 @@ COMMANDS = {
             "reading": READING,
         },
         _SOURCES,
+    ),
+    "baseline": Command(
+        "learn normal operation from an archive",
+        {
+            "options": (
+                Option("out", "where to write the baseline", Path, metavar="FILE"),
+                Option("plot", "where to draw its distribution; by default beside it, as .png", Path, metavar="FILE"),
+                Option(
+                    "scheduler", "address of a Dask scheduler; by default the local cores are used", metavar="ADDRESS"
+                ),
+                _JSON,
+            ),
+            "analysis": ANALYSIS,
+            "reading": READING,
+        },
+        {**_SOURCES, "metavar": "FILE", "help": "files, folders or globs; earlier baselines are added in"},
+    ),
+    "train": Command(
+        "train the fault tree, on simulated faults or on labelled events",
+        {"options": (Option("out", "where to write the model", Path, metavar="FILE.json"), _SEED, _JSON)},
+        {
+            "dest": "labelled",
+            "metavar": "FILE",
+            "nargs": "?",
+            "help": "a table like that of events --csv, with fault_type corrected",
+        },
     ),
     "events": Command(
         "list stored events",
@@ -160,6 +193,8 @@ COMMANDS = {
                 Option("stream", "only this stream", metavar="NAME"),
                 Option("kind", "only this kind; may be repeated", default=(), metavar="KIND", many=True),
                 Option("last", "only the latest N", number(1, 10**9, whole=True), metavar="N"),
+                Option("waveform", "write this event's waveforms as a native table, to --out", metavar="ID"),
+                Option("out", "a .csv or .parquet file", Path, metavar="FILE"),
             )
         },
     ),

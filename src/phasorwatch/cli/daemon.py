@@ -23,7 +23,9 @@ def daemon(arguments: Namespace, stop: wiring.Stop, on_event: Callable[[Event], 
     with ExitStack() as stack:
         listener = stack.enter_context(listen(arguments.listen))
         folder = arguments.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="phasorwatch-")))
-        loop.ledger = store = stack.enter_context(closing(Store(folder, arguments.keep_days)))
+        loop.ledger = store = stack.enter_context(
+            closing(Store(folder, arguments.keep_days, arguments.keep_waveform_days))
+        )
         loop.keeps_state = arguments.state is not None
         url = stack.enter_context(serving(make_app(lambda: loop.snapshot, folder), listener))
         log.info("serving %s (metrics at /metrics)", url)

@@ -17,16 +17,18 @@ from phasorwatch.stream.block import NS_PER_S, Block, Layout, Run
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
 
+_CASE = "case39"
 _HISTORY_S = 120  # run flat out first, so that the areas are there at once
 _EVERY_S = {"fault": 25.0, "dropout": 60.0, "spike": 90.0, "frozen": 180.0, "clock_loss": 240.0}
 
 
 def run(arguments: Namespace) -> None:
     stop = wiring.Stop()
+    compiling = multiprocessing.get_context("spawn").Process(target=_compile, daemon=True)
+    compiling.start()
+    arguments.grid = arguments.grid or _CASE
     with daemon(arguments, stop, _print_event) as (loop, _):
         print(f"Simulating the IEEE 39-bus grid: {_HISTORY_S} s of history, then real time. Ctrl-C stops.", flush=True)
-        compiling = multiprocessing.get_context("spawn").Process(target=_compile, daemon=True)
-        compiling.start()
         blocks = _simulate(arguments.duration)
         compiling.join()
         history = list(itertools.islice(blocks, _HISTORY_S))
@@ -50,7 +52,7 @@ def _simulate(duration_s: float | None) -> Iterator[Block]:
         Incident("trip", _HISTORY_S + 60, "15", to_bus="16"),
     )
     scenario = Scenario(incidents=incidents, every_s=_EVERY_S, calm_s=_HISTORY_S + 5)
-    simulator = Simulator(Grid.load("case39"), scenario)
+    simulator = Simulator(Grid.load(_CASE), scenario)
     start_ns = (int(time.time()) - _HISTORY_S) * NS_PER_S
     return simulator.blocks(duration_s and _HISTORY_S + duration_s, Run("demo", str(start_ns)), start_ns)
 

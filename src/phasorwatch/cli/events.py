@@ -7,20 +7,23 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from phasorwatch.consumers.store import read_events
+from phasorwatch.consumers.store import read_events, read_waveform
 from phasorwatch.consumers.wording import event_line
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import as_spreadsheet_text
 
 _COLUMNS = (
     "id stream kind start offset_s duration_s ongoing bus buses deviation min_voltage_ratio max_voltage_ratio "
-    "likelihood fault_type phases location cause"
+    "likelihood fault_type phases confidence ratio_a ratio_b ratio_c location areas cause"
 ).split()
 
 
 def run(arguments: Namespace) -> None:
     if arguments.state is None or (arguments.json and arguments.csv):
         raise InputError("events needs --state DIR, and at most one of --json and --csv")
+    if arguments.waveform:
+        _write_waveform(arguments)
+        return
     if arguments.kind:
         from phasorwatch.stream.events import Kind
 
@@ -33,12 +36,26 @@ def run(arguments: Namespace) -> None:
         sys.stdout.writelines(f"{',' * bool(count)}\n{json.dumps(event)}" for count, event in enumerate(events))
         print("\n]")
     elif arguments.csv:
-        rows = ([_cell(event.get(column)) for column in _COLUMNS] for event in events)
+        rows = ([_cell(row.get(column)) for column in _COLUMNS] for row in map(_flat, events))
         csv.writer(sys.stdout, lineterminator="\n").writerows(itertools.chain([_COLUMNS], rows))
     else:
         sys.stdout.writelines(f"{event_line(event)}\n" for event in events)
 
 
+def _write_waveform(arguments: Namespace) -> None:
+    from phasorwatch.producers.files.native import write_table
+    from phasorwatch.stream.codec import decode
+
+    if arguments.out is None:
+        raise InputError("--waveform needs --out FILE.csv or FILE.parquet")
+    block = decode(read_waveform(arguments.state, arguments.waveform))
+    write_table([block], arguments.out, with_flags=bool(block.flags.any()))
+
+
+def _flat(event: dict[str, Any]) -> dict[str, Any]:
+    return {**event, **dict(zip(("ratio_a", "ratio_b", "ratio_c"), event.get("ratios") or (), strict=False))}
+
+
 def _cell(value: Any) -> Any:
-    value = ";".join(map(as_spreadsheet_text, value)) if isinstance(value, list) else value
+    value = ";".join(as_spreadsheet_text(str(each)) for each in value) if isinstance(value, list) else value
     return as_spreadsheet_text(value) if isinstance(value, str) else value

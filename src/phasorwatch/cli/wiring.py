@@ -6,6 +6,7 @@ import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from phasorwatch.stream.block import Block
@@ -46,11 +47,24 @@ class Stop(threading.Event):
                 return
 
 
-def monitor_maker(arguments: Namespace, keep_events: bool) -> Callable[[], "Monitor"]:
-    from phasorwatch.stream.monitor import Monitor
+def settings(arguments: Namespace) -> Settings:
+    return Settings(**{each.name: getattr(arguments, each.name) for each in fields(Settings)})
 
-    settings = Settings(**{each.name: getattr(arguments, each.name) for each in fields(Settings)})
-    return lambda: Monitor(settings, keep_events=keep_events)
+
+def monitor_maker(arguments: Namespace, keep_events: bool) -> Callable[[], "Monitor"]:
+    """On Kafka, one stream that the grid model or baseline does not fit must not stop the others."""
+    from phasorwatch.stream.monitor import Monitor
+    from phasorwatch.studies.loading import load_baseline, load_grid, load_model
+
+    return partial(
+        Monitor,
+        settings(arguments),
+        baseline=arguments.baseline and load_baseline(arguments.baseline),
+        model=arguments.model and load_model(arguments.model),
+        grid=arguments.grid and load_grid(arguments.grid),
+        strict=bool(getattr(arguments, "sources", True)),
+        keep_events=keep_events,
+    )
 
 
 def channel_map(arguments: Namespace) -> "ChannelMap":
