@@ -37,7 +37,19 @@ class Source:
 
     lag_records: int | None = None
     ready = True
-    standby = False
+
+    @property
+    def may_save(self) -> bool:
+        return True
+
+    @property
+    def standby(self) -> bool:
+        """It has rightly been given no stream."""
+        return False
+
+    @property
+    def problem(self) -> str:
+        return ""
 
     def positions(self) -> Mapping[str, int]:
         """Where to go on after the blocks that were handed out."""
@@ -86,6 +98,8 @@ class Loop:
         self._show()
 
     def save(self) -> None:
+        if not self.source.may_save:
+            return
         began, positions = time.monotonic(), self.source.positions()
         changed = {stream: watch for stream, watch in self.watches.items() if watch.changed}
         if self.ledger is not None and (changed or positions != self._saved_positions):
@@ -127,7 +141,8 @@ class Loop:
                 return
             except StoreError as error:
                 if self._stop.is_set():
-                    raise
+                    log.error("stopping with the latest results unsaved: %s", error)
+                    return
                 if not self.snapshot.save_problem:
                     log.error("%s; waiting", error)
                 self.counters["save_failures"] += 1
@@ -139,5 +154,5 @@ class Loop:
         source, self._shown_at = self.source, time.monotonic()
         self.snapshot = Snapshot(
             self.snapshot.started_at, time.time(), self._stale_s, source.ready, source.standby, streams,
-            dict(self.counters), source.lag_records, save_problem,
+            dict(self.counters), source.lag_records, save_problem or source.problem,
         )  # fmt: skip

@@ -171,18 +171,19 @@ WORKER_COUNTERS = {
     "corrupt_records": "Records on the topic that were no valid block, and were skipped.",
     "lost_records": "Records that the broker deleted before they were read.",
     "refused_blocks": "Blocks of streams past the limit for one worker.",
+    "rollbacks": "Times that a worker went back to its group's last checkpoint.",
     "save_failures": "Attempts to save that failed.",
 }
 
 
-def stream_metrics(streams: Iterable[StreamSnapshot], timestamp: float | None = None) -> Iterator[Metric]:
+def stream_metrics(streams: Iterable[StreamSnapshot]) -> Iterator[Metric]:
     streams = list(streams)
     for spec in SPECS:
         family = _family(spec.name, spec.meaning, spec.labels)
         for stream in streams:
             for *labels, value in spec.rows(stream):
                 if value is not None:
-                    family.add_metric([stream.run.stream, *map(str, labels)], float(value), timestamp=timestamp)
+                    family.add_metric([stream.run.stream, *map(str, labels)], float(value))
         yield family
 
 

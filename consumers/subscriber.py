@@ -1,6 +1,7 @@
 """Blocks from a Kafka topic. Offsets are never committed on their own: they are saved with the results."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from phasorwatch.stream.errors import CorruptDataError
 
 log = logging.getLogger("phasorwatch")
 
-_POLL_MS = 200
+_POLL_MS, _REQUEST_MS = 200, 3000
 _FETCH_BYTES = 16 << 20  # with one fetch ahead, this bounds what a slow consumer holds
 _LOGGED_CORRUPT_RECORDS = 10
 
@@ -25,7 +26,7 @@ class Subscriber(Source):
 
     def __init__(self, broker: Broker, counters: Counter[str], **settings: Any) -> None:
         self._broker, self._counters = broker, counters
-        self._partitions = broker.ensure_topic(broker.topic, broker.partitions)
+        self._partitions, self._topic_id = broker.ensure_topic(broker.topic, broker.partitions)
         self._next: dict[int, int] = {}
         with broker.reaching():
             self._consumer = KafkaConsumer(
@@ -41,14 +42,22 @@ class Subscriber(Source):
             )
 
     def start_at(self, positions: Mapping[str, int]) -> None:
-        self._assign({partition: positions.get(self._key(partition)) for partition in range(self._partitions)})
+        offsets = {partition: positions.get(self._key(partition)) for partition in range(self._partitions)}
+        self._consumer.assign([self._partition(partition) for partition in offsets])
+        self._seek(offsets)
 
     def positions(self) -> Mapping[str, int]:
         return {self._key(partition): offset for partition, offset in self._next.items()}
 
     def blocks(self) -> Iterator[Block | None]:
         while True:
-            records = self._poll()
+            try:
+                self._notice_new_partitions()
+                records = self._poll()
+            except errors.KafkaError as error:  # health goes bad by the age of the data
+                log.debug("polling failed: %r", error)
+                time.sleep(_POLL_MS / 1000)
+                records = []
             if not records:
                 yield None
             for record in records:
@@ -58,37 +67,31 @@ class Subscriber(Source):
         self._consumer.close(autocommit=False, timeout_ms=2000)
 
     def _key(self, partition: int) -> str:
-        return f"{self._broker.topic}/{partition}"
+        return f"{self._broker.topic}/{self._topic_id}/{partition}"
 
     def _partition(self, partition: int) -> Any:
         return TopicPartition(self._broker.topic, partition)
 
-    def _assign(self, offsets: Mapping[int, int | None]) -> None:
-        self._consumer.assign([self._partition(partition) for partition in offsets])
-        self._seek(offsets)
-
     def _seek(self, offsets: Mapping[int, int | None]) -> None:
-        with self._broker.reaching():
-            earliest = self._consumer.beginning_offsets([self._partition(partition) for partition in offsets])
+        """None is the start."""
+        unknown = [self._partition(partition) for partition, offset in offsets.items() if offset is None]
+        earliest = self._consumer.beginning_offsets(unknown, _REQUEST_MS) if unknown else {}
         for partition, offset in offsets.items():
             self._next[partition] = earliest[self._partition(partition)] if offset is None else offset
             self._consumer.seek(self._partition(partition), self._next[partition])
 
-    def _poll(self) -> list[Any]:
+    def _poll(self, wait_ms: int = _POLL_MS) -> list[Any]:
         try:
-            self._notice_new_partitions()
-            return [record for records in self._consumer.poll(_POLL_MS).values() for record in records]
+            return [record for records in self._consumer.poll(wait_ms).values() for record in records]
+        except errors.NoOffsetForPartitionError:  # newly assigned, and about to be given one
+            return []
         except errors.OffsetOutOfRangeError as error:
             for partition, wanted in error.args[0].items():
-                self._seek({partition.partition: None})
-                lost = max(0, self._next[partition.partition] - wanted)
-                self._counters["lost_records"] += lost
-                why = (
-                    f"{lost} records were deleted before they were read"
-                    if lost
-                    else "the topic is not the one last read"
-                )
-                log.error("%s: %s; going on from its start", self._key(partition.partition), why)
+                if self._next.get(partition.partition) == wanted:
+                    self._seek({partition.partition: None})
+                    lost = max(0, self._next[partition.partition] - wanted)
+                    self._counters["lost_records"] += lost
+                    log.error("partition %d: %d records were deleted before they were read", partition.partition, lost)
             return []
 
     def _notice_new_partitions(self) -> None:
@@ -108,5 +111,5 @@ class Subscriber(Source):
         except CorruptDataError as error:
             self._counters["corrupt_records"] += 1
             if self._counters["corrupt_records"] <= _LOGGED_CORRUPT_RECORDS:
-                log.warning("skipped %s offset %d: %s", self._key(record.partition), record.offset, error)
+                log.warning("skipped partition %d offset %d: %s", record.partition, record.offset, error)
             return None

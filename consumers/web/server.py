@@ -17,7 +17,7 @@ from phasorwatch.stream.errors import InputError
 _LOOPBACK = "127.0.0.1"
 
 
-def listen(address: str) -> socket.socket:
+def host_and_port(address: str) -> tuple[str, int]:
     """HOST:PORT, or just a port on loopback. Only a host that is spelled out goes beyond loopback."""
     try:
         url = urlsplit(f"//{address}" if ":" in address else f"//:{address}")
@@ -26,6 +26,11 @@ def listen(address: str) -> socket.socket:
         port = None
     if port is None:
         raise InputError(f"cannot read --listen {address!r}; write HOST:PORT, such as 127.0.0.1:9718")
+    return host, port
+
+
+def listen(address: str) -> socket.socket:
+    host, port = host_and_port(address)
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -12,18 +12,22 @@ from kafka import KafkaAdminClient, errors
 
 from phasorwatch.stream.errors import InputError
 
-DEFAULT_PARTITIONS = 12
 _CONNECT_TIMEOUT_MS = 8000
 
 # kafka-python logs every failed attempt to connect, many times a second. The commands say it once.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
+def check_name(what: str, name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name):
+        raise InputError(f"the {what} {name!r} may have only letters, digits, dots, dashes and underscores")
+
+
 @dataclass(frozen=True)
 class Broker:
     hosts: str
     topic: str
-    partitions: int = DEFAULT_PARTITIONS
+    partitions: int
     tls: bool = False
     ca_file: str | None = None
     cert_file: str | None = None
@@ -37,8 +41,7 @@ class Broker:
             re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", host.strip()) for host in self.hosts.split(",")
         ):
             raise InputError("--kafka takes HOST:PORT, or several with commas between")
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", self.topic):
-            raise InputError(f"the topic {self.topic!r} may have only letters, digits, dots, dashes and underscores")
+        check_name("topic", self.topic)
         if self.user and not self.password:
             raise InputError("a Kafka user needs PHASORWATCH_KAFKA_PASSWORD or --kafka-password-file")
 
@@ -66,8 +69,9 @@ class Broker:
             }
         return settings
 
-    def ensure_topic(self, topic: str, partitions: int, configs: Mapping[str, str] | None = None) -> int:
-        """Creates it if it is absent. Returns its number of partitions."""
+    def ensure_topic(self, topic: str, partitions: int, configs: Mapping[str, str] | None = None) -> tuple[int, str]:
+        """Creates it if it is absent. Returns its number of partitions, and an id that a new topic of the same name
+        would not have."""
         with self.reaching():
             admin = KafkaAdminClient(**self.client_settings())
             try:
@@ -76,7 +80,8 @@ class Broker:
                     with suppress(errors.TopicAlreadyExistsError):  # another process was quicker
                         admin.create_topics(wanted)
                 admin.wait_for_topics([topic], timeout_ms=30_000)
-                return len(admin.describe_topics([topic])[0]["partitions"])
+                (described,) = admin.describe_topics([topic])
+                return len(described["partitions"]), str(described.get("topic_id"))
             finally:
                 admin.close()
 

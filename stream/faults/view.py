@@ -64,7 +64,7 @@ def phasors_around(
     """A view's ratios, before and during. Each run of frames holds its magnitudes, and then any angles."""
     magnitudes = deepest.values[:, :phases]
     good = usable(Frames(deepest.first, magnitudes, deepest.status))
-    good[..., collapsed] |= magnitudes[..., collapsed] == 0
+    good[..., collapsed] |= np.abs(magnitudes[..., collapsed]) <= status.NIL
     ratios = np.where(good, 1 + (magnitudes - steady) / np.maximum(steady, floor), np.nan)
     if deepest.values.shape[1] == phases or len(lead.values) < 2:
         unknown = np.full(steady.shape, np.nan, complex)

@@ -68,14 +68,15 @@ class Disturbance:
     def change(self, magnitudes: Floats, buses: Ints, floor: Floats) -> Floats:
         """V/steady − 1 for the given buses (… × phases × buses)."""
         steady = self.steady[:, buses]
-        return np.asarray((magnitudes - steady) / np.maximum(steady, floor[buses]))
+        with np.errstate(invalid="ignore", over="ignore"):  # of values that are masked
+            return np.asarray((magnitudes - steady) / np.maximum(steady, floor[buses]))
 
     def take_in(self, frames: Frames, buses: Ints, floor: Floats) -> Ints:
         """Add the magnitudes of some buses. Returns those whose zeros are a collapse and not missing data."""
         change = self.change(frames.values, buses, floor)
         known = ~np.isnan(change)
         change[~(usable(frames) & known)] = 0
-        zero = (frames.values == 0) & known & (frames.status[:, None] & status.FLAGGED == 0)
+        zero = (np.abs(frames.values) <= status.NIL) & known & (frames.status[:, None] & status.FLAGGED == 0)
         collapsed = _bolted(change, zero) if zero.any() else np.zeros(len(buses), bool)
         change[zero & collapsed] = -1
 

@@ -21,6 +21,7 @@ from phasorwatch.stream.voltage.status import (
     FLAGGED,
     FROZEN,
     MISSING,
+    NIL,
     OUT_OF_RANGE,
     REPEATED,
     SUSPECT,
@@ -137,7 +138,7 @@ def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset:
     """Which values of one phase can be used, how far they are from its level, and how many they are."""
     count = f32(0)
     for i in range(len(value)):
-        usable = (value[i] > 0) & (value[i] < ceiling[i])
+        usable = (value[i] > f32(NIL)) & (value[i] < ceiling[i])
         good[i], offset[i] = f32(usable), value[i] - level[i] if usable else f32(0)
         count += f32(usable)
     return count
@@ -149,7 +150,7 @@ def _diagnose(value: Floats, floor: Floats, good: Floats, masked: i32, marks: In
         v = value[i]
         missing = f32(not ((v >= 0) & (v < f32(_NO_VOLTAGE))))
         wild = f32(v >= f32(_RANGE_OVER_FLOOR) * floor[i]) * f32(floor[i] > 0) * (f32(1) - missing)
-        cause = f32(MISSING) * missing + f32(ZERO) * f32(v == 0) + f32(OUT_OF_RANGE) * wild
+        cause = f32(MISSING) * missing + f32(ZERO) * f32((v >= 0) & (v <= f32(NIL))) + f32(OUT_OF_RANGE) * wild
         marks[i] |= i32(cause + f32(masked) * (f32(1) - good[i]))
 
 

@@ -1,5 +1,7 @@
 """The bits that the detector sets for each bus in each frame. Plain integers, for the compiled loops."""
 
+NIL = 1e-6  # a magnitude up to this, in any unit, is zero
+
 PHASE_MASKED = (1, 2, 4)  # the value of phase A, B or C was not used
 FLAGGED = 1 << 3  # the device says that its data is invalid
 MISSING = 1 << 4

@@ -60,7 +60,7 @@ def test_a_later_format_is_named():
 
 
 def test_damage_under_a_right_checksum_is_refused_or_harmless():
-    outcomes = {fuzzing.decode_block(np.random.default_rng(seed)) for seed in range(1500)}
+    outcomes = {fuzzing.decode_block(np.random.default_rng(seed)) for seed in (*range(1500), 1_212_705)}
     assert outcomes == {"refused", "decoded"}
 
 

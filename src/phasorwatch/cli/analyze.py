@@ -19,8 +19,14 @@ def run(arguments: Namespace) -> None:
     source = wiring.source(arguments)
     stop = wiring.Stop()
     loop = Loop(wiring.monitor_maker(arguments, keep_events=True), stop)
-    blocks = source.ticking_blocks(arguments.duration)
-    loop.run(with_progress(blocks, lambda: source.progress, "analysing"))
+    blocks = with_progress(source.ticking_blocks(arguments.duration), lambda: source.progress, "analysing")
+    if arguments.openmetrics:
+        from phasorwatch.consumers.backfill import backfilling
+
+        with arguments.openmetrics.open("w", encoding="utf-8", newline="") as file:
+            loop.run(backfilling(loop, blocks, arguments.openmetrics_step_s, file))
+    else:
+        loop.run(blocks)
     if stop.is_set() and not source.is_live:
         raise KeyboardInterrupt
     watch = loop.watches.get(arguments.stream)

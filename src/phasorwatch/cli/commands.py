@@ -102,6 +102,24 @@ _SCENARIO = (
     ),
     Option("quiet", "no incidents but those that are listed", flag, False),
 )
+_GROUP = Option(
+    "group", "share the streams with other workers of this name, with checkpoints and events in Kafka", metavar="NAME"
+)
+_MONITOR = {
+    "options": (*_DAEMON, _SPEED, _STREAM),
+    "analysis": KNOWLEDGE + ANALYSIS,
+    "reading": READING,
+    "Kafka": (*KAFKA, _GROUP),
+}
+_BACKFILL = (
+    Option(
+        "openmetrics",
+        "write the metrics with the archive's own times, for backfilling Prometheus",
+        Path,
+        metavar="FILE",
+    ),
+    Option("openmetrics_step_s", "time between their samples", number(1, 3600), 15.0, "S"),
+)
 
 COMMANDS = {
     "demo": Command(
@@ -139,14 +157,10 @@ COMMANDS = {
         {"options": (_SPEED, _BLOCK, _STREAM, _DURATION), "reading": READING, "Kafka": KAFKA},
         _SOURCES,
     ),
-    "monitor": Command(
-        "run the daemon on Kafka, on live PMUs or on files",
-        {"options": (*_DAEMON, _SPEED, _STREAM), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING, "Kafka": KAFKA},
-        {**_SOURCES, "nargs": "*"},
-    ),
+    "monitor": Command("run the daemon on Kafka, on live PMUs or on files", _MONITOR, {**_SOURCES, "nargs": "*"}),
     "analyze": Command(
         "monitor recordings at full speed, then summarise",
-        {"options": (_JSON, _STREAM, _DURATION), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING},
+        {"options": (_JSON, _STREAM, _DURATION, *_BACKFILL), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING},
         _SOURCES,
     ),
     "inspect": Command(
@@ -182,6 +196,9 @@ COMMANDS = {
             "nargs": "?",
             "help": "a table like that of events --csv, with fault_type corrected",
         },
+    ),
+    "config": Command(
+        "check a config file, and print the monitor's settings in force", {**_MONITOR, "output": (_JSON,)}
     ),
     "events": Command(
         "list stored events",

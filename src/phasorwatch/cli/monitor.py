@@ -22,6 +22,8 @@ def run(arguments: Namespace) -> None:
         with daemon(arguments, stop, _log_event) as (loop, store):
             _from_kafka(arguments, loop, store)
         return
+    if arguments.group:
+        raise InputError("--group needs --kafka; publish the sources with replay")
     source = wiring.source(arguments)
     with daemon(arguments, stop, _log_event) as (loop, store):
         loop.resume({name: state for name, state in store.checkpoints().items() if name == arguments.stream})
@@ -34,11 +36,21 @@ def run(arguments: Namespace) -> None:
 
 
 def _from_kafka(arguments: Namespace, loop: Loop, store: Store) -> None:
+    from phasorwatch.broker import check_name
+    from phasorwatch.consumers.group.member import Member
     from phasorwatch.consumers.subscriber import Subscriber
 
-    with closing(Subscriber(wiring.broker(arguments), loop.counters)) as subscriber:
+    broker = wiring.broker(arguments)
+    if arguments.group:
+        check_name("group", arguments.group)
+        with closing(Member(broker, arguments.group, loop, store, arguments.keep_days)) as member:
+            loop.source, loop.ledger, loop.keeps_state = member, member, True
+            loop.run(member.blocks())
+        return
+    with closing(Subscriber(broker, loop.counters)) as subscriber:
         loop.resume(store.checkpoints())
-        subscriber.start_at(store.positions())
+        with broker.reaching():
+            subscriber.start_at(store.positions())
         loop.source = subscriber
         loop.run(subscriber.blocks())
 

@@ -1,0 +1,1 @@
+"""Scale-out: workers in a Kafka consumer group, whose checkpoints and events travel through Kafka too."""
