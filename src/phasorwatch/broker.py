@@ -14,8 +14,21 @@ from phasorwatch.stream.errors import InputError
 
 _CONNECT_TIMEOUT_MS = 8000
 
-# kafka-python logs every failed attempt to connect, many times a second. The commands say it once.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+class _LastRefusal(logging.Handler):
+    """kafka-python logs each failed attempt to connect, many times a second, and in the end raises a plain
+    timeout. This keeps those lines out of the log, and remembers the reason for the one message."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := re.search(r"\w*Authentication\w*|certificate verify failed[^(]*", record.getMessage()):
+            self.text = found[0].strip()
+
+
+_refusal = _LastRefusal(logging.WARNING)
+logging.getLogger("kafka").addHandler(_refusal)
+logging.getLogger("kafka").propagate = False
 
 
 def check_name(what: str, name: str) -> None:
@@ -88,14 +101,16 @@ class Broker:
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turns a failure to connect into one message, which never holds the password."""
+        _refusal.text = ""
         try:
             yield
         except errors.KafkaError as error:
-            refused = "auth" in f"{type(error).__name__} {error}".lower()
+            refused = "auth" in f"{type(error).__name__} {error} {_refusal.text}".lower()
             if refused and self.user:
                 raise InputError(
                     f"Kafka at {self.hosts} refused user {self.user!r}: check the password and its rights"
                 ) from None
             hint = "is it running, and are its TLS and SASL settings the same as these?"
-            cause = str(error).replace(self.password, "…") if self.password else str(error)
+            cause = _refusal.text or str(error)
+            cause = cause.replace(self.password, "…") if self.password else cause
             raise InputError(f"cannot use Kafka at {self.hosts} ({cause}): {hint}") from None

@@ -21,7 +21,7 @@ def instrument_fault(view: View, lasting: bool, model: GridModel | None, nodes: 
     site = int(view.deviation.argmax())
     others = ~np.isnan(view.ratios).all(axis=0) & (np.arange(len(view.moved)) != site)
     magnitude_change = np.nan_to_num(np.abs(view.ratios[:, site] - 1))
-    if magnitude_change.max() < NORMAL_BAND or not others.any():
+    if magnitude_change.max() < NORMAL_BAND or not others.any() or view.moved.sum() > 1:
         return None
     # A neighbour that saw a fiftieth of it is a witness; one that merely drifted is not.
     if (view.deviation > np.maximum(_STIRRED * view.threshold, view.deviation[site] / 50))[others].any():

@@ -11,7 +11,6 @@ from phasorwatch.stream.voltage import status
 from phasorwatch.stream.voltage.disturbance import usable
 
 LEAD_S, LEAST_LEAD_FRAMES = 0.25, 6  # enough to measure how fast the angles were turning
-SPAN_S = 0.05  # of the deepest part is averaged
 _A = np.exp(2j * np.pi / 3)
 _TO_SEQUENCES = np.array([[1, 1, 1], [1, _A, _A**2], [1, _A**2, _A]]) / 3
 _MOST_UNBALANCE = 0.1  # of a site before the fault: more is a wiring fault, and spoils its sequence components

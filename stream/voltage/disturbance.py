@@ -13,7 +13,7 @@ from phasorwatch.stream.voltage import status
 NORMAL_BAND = 0.1  # IEEE 1159: within 10% a voltage is not in a sag or swell of its own accord
 _LASTING_SHARE = 0.4  # of its worst change: a bus that stays this far off has not come back
 _TEMPORARY_PART = 0.05  # a step that began with a dip this much deeper was a fault
-_NEARLY = 0.85
+_APART_FRAMES = 2
 _BOLTED_NEIGHBOUR_DIP = 0.05
 
 
@@ -34,8 +34,8 @@ class Disturbance:
     last_move: int
     likelihood: float | None = None
     likelihood_is_bound: bool = False
-    deepest: tuple[int, int] = (0, 0)
-    """The first run of frames that were nearly at the worst."""
+    profile: Floats | None = None
+    """The largest change in each of the frames that were last taken in."""
     cause: str | None = None
     """Set if it came from the instrument."""
     findings: dict[str, Any] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Disturbance:
         with np.errstate(invalid="ignore", over="ignore"):  # of values that are masked
             return np.asarray((magnitudes - steady) / np.maximum(steady, floor[buses]))
 
-    def take_in(self, frames: Frames, buses: Ints, floor: Floats) -> Ints:
+    def take_in(self, frames: Frames, buses: Ints, floor: Floats, threshold: Floats) -> Ints:
         """Add the magnitudes of some buses. Returns those whose zeros are a collapse and not missing data."""
         change = self.change(frames.values, buses, floor)
         known = ~np.isnan(change)
@@ -79,22 +79,40 @@ class Disturbance:
         zero = (np.abs(frames.values) <= status.NIL) & known & (frames.status[:, None] & status.FLAGGED == 0)
         collapsed = _bolted(change, zero) if zero.any() else np.zeros(len(buses), bool)
         change[zero & collapsed] = -1
+        change *= deviation_of(change).max(axis=0) > threshold[buses] / 2  # not a bus that moved by a masked channel
 
         self.low[buses] = np.minimum(self.low[buses], 1 + change.min(axis=(0, 1)))
         self.high[buses] = np.maximum(self.high[buses], 1 + change.max(axis=(0, 1)))
         self.deviation[buses] = np.maximum(self.deviation[buses], deviation_of(change).max(axis=0))
         depth, worst = np.abs(change).max(axis=(1, 2)), self.depth.max()
-        if (near := depth >= _NEARLY * depth.max()).any() and depth.max() >= worst - 1e-6:
-            start = int(near.argmax())
-            length = int(np.append(near[start:], False).argmin())
-            # Its first and last frames are on the slopes.
-            trim = int(length > 2)
-            self.deepest = (frames.first + start + trim, frames.first + start + length - trim)
-        if len(off := np.flatnonzero(depth >= min(worst / 2, NORMAL_BAND))):
+        self.profile = depth
+        if len(off := np.flatnonzero(depth > min(worst / 2, NORMAL_BAND))):
             self.end = max(self.end, frames.first + int(off[-1]) + 1)
         if len(deep := np.flatnonzero(depth >= (worst + depth[-1]) / 2)):
             self.deep_end = max(self.deep_end, frames.first + int(deep[-1]) + 1)
         return buses[collapsed]
+
+    def split_off_fuse(self, frames: Frames, buses: Ints, floor: Floats, threshold: Floats) -> "Disturbance | None":
+        """Before take_in: one channel that fell for good, at another moment than the fault that the other buses
+        saw, is taken out as a disturbance of its own. One that fell with the fault is an open pole, and stays."""
+        change = np.nan_to_num(np.where(usable(frames), self.change(frames.values, buses, floor), 0))
+        phases, columns = np.nonzero(np.abs(change[-1]) >= NORMAL_BAND)
+        if len(phases) != 1 or len(self.steady) < 3:
+            return None
+        phase, column = int(phases[0]), int(columns[0])
+        channel = change[:, phase, column].copy()
+        change[:, phase, column] = 0
+        others = deviation_of(change) > threshold[buses]
+        fault = np.flatnonzero(others.sum(axis=1) > 1)
+        fell = len(channel) - int(np.argmax(np.append(channel[::-1], 0) > channel[-1] / 2))
+        if channel[-1] > 0 or not len(fault) or fault[0] - _APART_FRAMES <= fell <= fault[-1] + _APART_FRAMES:
+            return None
+        fuse = Disturbance.at(frames.first + fell, np.full_like(self.steady, np.nan))
+        fuse.steady[phase, buses[column]], fuse.cause = self.steady[phase, buses[column]], "blown_fuse"
+        fuse.take_in(frames, buses, floor, threshold)
+        self.steady[phase, buses[column]] = np.nan
+        self.onset = self.onset if fell > fault[0] else frames.first + int(fault[0])
+        return fuse
 
     def remainder(self, level: Floats, floor: Floats) -> tuple[float, float] | None:
         """How far off the worst bus with data still is, and was at its worst. None if no bus has data."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.block import Block, Flag
 from phasorwatch.stream.events import Event, Kind, Timeline, significant
 from phasorwatch.stream.faults.diagnosis import Diagnosis
@@ -99,66 +99,90 @@ class VoltageTracker:
 
     def _begin(self, now: int) -> None:
         frames, buses = self._transient(now)
-        confirmed = (
-            len(frames.status) > 1
-            and (frames.status[-2] & status.SUSPECT != 0)[frames.status[-1] & status.AFTER_SPIKE == 0].any()
+        suspects = frames.status[-2:][0] & status.SUSPECT != 0
+        confirmed = (suspects & (frames.status[-1] & status.AFTER_SPIKE == 0)).any()
+        self.current = look = Disturbance.at(now - 1 - int(confirmed), self._trusted(self._detector.steady))
+        collapsed = look.take_in(frames, buses, self._detector.floor, self._detector.threshold)
+        self.announced = bool(look.deviation.any()) and not (
+            self._waiting_for(look) or self._is_aftermath(look, frames, buses)
         )
-        self.current = Disturbance.at(now - 2 if confirmed else now - 1, self._detector.steady)
-        collapsed = self.current.take_in(frames, buses, self._detector.floor)
-        if np.count_nonzero(self.current.deviation) == 1:
-            self.current.cause = self._diagnosis.instrument_fault(self._view(self.current, collapsed), lasting=False)
-        self._rate(self.current)
-        self.announced = not (self._waiting_at(self.current) or self._is_aftermath(self.current, frames, buses))
+        if self.announced:
+            self._rate(look)
+            if np.count_nonzero(look.deviation) == 1:
+                look.cause = self._diagnosis.instrument_fault(self._view(look, frames, collapsed), lasting=False)
 
     def _conclude(self, first_look: Disturbance, now: int, ending: bool = False) -> list[Event]:
         detector = self._detector
         frames, buses = self._transient(now)
         disturbance = Disturbance.at(first_look.onset, first_look.steady)
-        collapsed = disturbance.take_in(frames, buses, detector.floor)
+        limits = (detector.floor, detector.threshold)
+        if self.announced and detector.settled and (blown := disturbance.split_off_fuse(frames, buses, *limits)):
+            self.waiting.append(blown)
+        collapsed = disturbance.take_in(frames, buses, *limits)
         self._on_collapse(collapsed)
-        remainder = disturbance.remainder(detector.level, detector.floor)
-        returned = (detector.settled or ending) and (remainder is None or has_returned(*remainder))
-        earlier = None
-        if self.continues:
-            earlier = self.waiting[-1]
-        elif not self.announced and not returned and disturbance.deviation.any():
-            earlier = self._waiting_at(disturbance)
-        aftermath = not (earlier or self.announced) and self._is_aftermath(disturbance, frames, buses)
+        if not first_look.deviation.any() and disturbance.profile is not None:  # it began with a masked channel's move
+            begins = int(np.argmax(disturbance.profile > min(disturbance.profile.max() / 2, NORMAL_BAND / 4)))
+            disturbance.onset = max(disturbance.onset, frames.first + begins)
+        over = detector.settled or ending
+        earlier = self._continued_by(disturbance, over)
+        own_event = self.announced or (
+            disturbance.deviation.any() and not self._is_aftermath(disturbance, frames, buses)
+        )
         last_move = now - int(detector.clock[kernel.CALM_FRAMES])
-        self.continues = not (detector.settled or ending or aftermath)
-        self.current = None if detector.settled or ending else Disturbance.at(now, detector.level)
-        self.announced = False
+        self.aftermath_end, self.announced, self.continues = last_move, False, False
+        self.current = None if over else Disturbance.at(now, self._trusted(detector.level))
         detector.end_transient()
-
-        if aftermath or not (earlier or disturbance.deviation.any()):
-            self.aftermath_end, self.continues = max(self.aftermath_end, last_move), False
-            return []
+        for fuse in (each for each in self.waiting if each.cause):
+            fuse.end = max(fuse.end, first_look.onset)  # should it prove mended, this is when
         if earlier:
             self.waiting = [each for each in self.waiting if each is not earlier]
-            earlier.take_in(frames, buses, detector.floor)
+            earlier.take_in(frames, buses, *limits)
             disturbance = earlier
-            remainder = earlier.remainder(detector.level, detector.floor)
-            returned = not self.continues and remainder is not None and has_returned(*remainder)
-        else:
-            self._diagnose(disturbance, collapsed, now, lasting=not returned)
-        disturbance.last_move = self.aftermath_end = last_move
-        self.aftermath_buses = disturbance.buses
+        elif not own_event:
+            return []
+        returned = over and self._has_returned(disturbance)
+        if not earlier:
+            self._diagnose(disturbance, frames, collapsed, lasting=not returned)
+        disturbance.last_move, self.aftermath_buses = last_move, disturbance.buses
         self._rate(disturbance)
         if returned:
             return [self._event(disturbance, disturbance.passing_kind(), disturbance.end)]
         self.waiting.append(disturbance)
+        self.continues = not over
         return []
+
+    def _continued_by(self, disturbance: Disturbance, over: bool) -> Disturbance | None:
+        """The disturbance in waiting of which this transient is a further part, if any."""
+        if self.continues:
+            return self.waiting[-1]
+        if self.announced or not disturbance.deviation.any() or (over and self._has_returned(disturbance)):
+            return None
+        return self._waiting_for(disturbance)
+
+    def _has_returned(self, disturbance: Disturbance) -> bool:
+        remainder = disturbance.remainder(self._detector.level, self._detector.floor)
+        return remainder is None or has_returned(*remainder)
+
+    def _trusted(self, steady: Floats) -> Floats:
+        """Without the channels whose instrument is at fault, so that its mending is part of no other event."""
+        for fuse in (each for each in self.waiting if each.cause and each.is_dip):
+            buses = fuse.buses[:1]
+            off = np.abs(fuse.change(steady[:, buses], buses, self._detector.floor)) >= NORMAL_BAND / 2
+            steady[:, buses] = np.where(off, np.nan, steady[:, buses])
+        return steady
 
     def _decide(self, disturbance: Disturbance, now: int, forced: bool) -> Event | None:
         remainder = disturbance.remainder(self._detector.level, self._detector.floor)
-        if remainder and has_returned(*remainder):  # too gradually for a transient
-            return self._event(disturbance, disturbance.passing_kind(), now)
+        if remainder and has_returned(*remainder):  # an instrument was mended, or it came back gradually
+            return self._event(disturbance, disturbance.passing_kind(), disturbance.end if disturbance.cause else now)
         level_s = (now - disturbance.last_move) / self._timeline.layout.rate_fps
         shallow = remainder is not None and remainder[0] < NORMAL_BAND
-        if disturbance.cause:  # a blown fuse is no new level, however long it lasts
+        if disturbance.cause and disturbance.is_dip:  # a blown fuse is no new level, however long it lasts
             return self._event(disturbance, Kind.MEASUREMENT_ERROR, None) if forced else None
         if not forced and level_s < (self._settings.step_s if shallow else self._settings.long_sag_s):
             return None
+        if disturbance.cause:
+            return self._event(disturbance, Kind.MEASUREMENT_ERROR, None)
         if remainder and not is_plain_step(*remainder):
             return self._event(disturbance, disturbance.passing_kind(), disturbance.deep_end)
         stayed = remainder is not None and level_s >= self._settings.step_s
@@ -175,24 +199,31 @@ class VoltageTracker:
         buses = np.flatnonzero(self._detector.moved_within(reach) | zeros)
         return self.history.between(first, now, self._phasors.magnitude_planes, buses), buses
 
-    def _view(self, disturbance: Disturbance, collapsed: Ints) -> View:
+    def _view(self, disturbance: Disturbance, frames: Frames, collapsed: Ints) -> View:
         detector = self._detector
-        return self._diagnosis.view(disturbance, self.history, detector.threshold, detector.floor, collapsed)
+        return self._diagnosis.view(
+            disturbance, frames.first, self.history, detector.threshold, detector.floor, collapsed
+        )
 
-    def _diagnose(self, disturbance: Disturbance, collapsed: Ints, now: int, lasting: bool) -> None:
+    def _diagnose(self, disturbance: Disturbance, frames: Frames, collapsed: Ints, lasting: bool) -> None:
         """While the frames round its first transient are at hand."""
-        view, buses = self._view(disturbance, collapsed), disturbance.buses
+        view, buses = self._view(disturbance, frames, collapsed), disturbance.buses
         disturbance.cause = self._diagnosis.instrument_fault(view, lasting)
         if disturbance.passing_kind() == Kind.SAG:
             disturbance.findings = self._diagnosis.fault(view, int(buses[0]))
         disturbance.waveform_buses = buses[:WAVEFORM_BUSES]
         first = disturbance.onset - self._diagnosis.lead_frames
-        disturbance.waveform = self.history.between(first, now, self._phasors.planes, disturbance.waveform_buses)
+        disturbance.waveform = self.history.between(first, frames.end, self._phasors.planes, disturbance.waveform_buses)
 
-    def _waiting_at(self, disturbance: Disturbance) -> Disturbance | None:
-        """The latest disturbance in waiting that this one's worst bus is part of."""
-        worst = disturbance.buses[:1]
-        return next((each for each in reversed(self.waiting) if each.deviation[worst].any()), None)
+    def _waiting_for(self, disturbance: Disturbance) -> Disturbance | None:
+        """The latest disturbance in waiting that this one may undo or carry on: at its buses, and no deeper."""
+        worst, depth = disturbance.buses[0], disturbance.depth.max()
+        for each in reversed(self.waiting):
+            # A return from a deep sag is a large rise from where it was.
+            may_undo = 1 - disturbance.low.min() < depth or depth <= max(2 * each.depth.max(), NORMAL_BAND / 2)
+            if each.deviation[worst] and may_undo and not each.cause:
+                return each
+        return None
 
     def _is_aftermath(self, disturbance: Disturbance, frames: Frames, buses: Ints) -> bool:
         """Power swings and regulators move voltages gently for some seconds after a disturbance."""

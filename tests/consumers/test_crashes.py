@@ -29,11 +29,11 @@ def test_kills_on_files(processes):
 
 
 def test_kills_on_kafka(processes, kafka, topic):
-    assert len(crashes.kill_at_random(processes, kafka, topic, kills=4, seed=1)) == 2
+    assert len(crashes.kill_at_random(processes, kafka, topic, kills=4)) == 2
 
 
 def test_kills_in_a_group(processes, kafka, topic):
-    assert len(crashes.kill_at_random(processes, kafka, topic, kills=3, group=True, seed=1)) == 2
+    assert len(crashes.kill_at_random(processes, kafka, topic, kills=3, group=True)) == 2
 
 
 def test_workers_die_join_and_wake_up_late_and_no_stream_loses_or_repeats_anything(processes, kafka, topic, tmp_path):

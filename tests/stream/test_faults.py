@@ -155,6 +155,31 @@ def test_a_blown_fuse_is_one_measurement_error_and_hides_no_fault(kept, cause, b
     assert (sag["kind"], sag["fault_type"], sag["phases"]) == ("sag", "SLG", "B")
 
 
+def test_a_fuse_that_is_mended_during_a_fault_spoils_neither_event():
+    values = with_phasors(textbook("SLG", "B"), seconds=40, start_s=20)
+    values[300:610, 2, 1] *= 0.05
+    fuse, sag = events(values)
+    assert (fuse["cause"], fuse["buses"], fuse["duration_s"]) == ("blown_fuse", ["1"], pytest.approx(10.3, abs=0.4))
+    assert (sag["kind"], sag["duration_s"], sag["max_voltage_ratio"]) == ("sag", 0.133333, pytest.approx(1, abs=0.01))
+
+
+@pytest.mark.parametrize("blows_s", [19.5, 20.7])
+def test_a_fuse_that_blows_within_a_second_of_a_fault_is_its_own_event(blows_s):
+    values = with_phasors(textbook("SLG", "B"), seconds=40, start_s=20)
+    values[round(30 * blows_s) : 900, 2, 1] *= 0.05
+    found = {event["kind"]: (event["bus"], event["offset_s"], event["duration_s"]) for event in events(values)}
+    assert found == {"sag": ("0", 20, 0.133333), "measurement_error": ("1", blows_s, pytest.approx(30 - blows_s))}
+
+
+@pytest.mark.parametrize("opened", [[1], [0, 1, 2]])
+def test_an_open_line_is_part_of_its_fault_and_does_not_change_its_type(opened):
+    values = with_phasors(textbook("SLG", "B"), seconds=40, start_s=20)
+    values[604:690, opened, 0] *= 0.05
+    assert [(event["fault_type"], event["phases"], event["duration_s"]) for event in events(values)] == [
+        ("SLG", "B", 3)
+    ]
+
+
 def test_a_dip_that_no_neighbour_saw_is_an_error_unless_it_looks_like_a_short_circuit():
     alone = (1, 0, 0, 0)
     assert [event["cause"] for event in events(with_phasors(textbook("3P", "ABC"), alone))] == ["unseen_by_neighbours"]

@@ -63,7 +63,7 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
     source = (*on_kafka, *(("--group", topic) if group else ())) if kafka else (path, "--speed", 60)
 
     def monitoring():
-        return processes.daemon("monitor", *source, "--state", state)
+        return processes.daemon("monitor", *source, "--state", state, "--log-level", "warning")
 
     def producing(speed):
         return processes.start(
@@ -72,12 +72,12 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
 
     frames, killed = 0, Counter()
     monitor, producer = monitoring(), kafka and producing(60)
-    for _ in range(kills):
+    for victim in rng.permutation(np.arange(kills) % 5):
         wait_for(lambda seen=frames, port=monitor.port: metric(port, "frames_total") > seen, 90, "new data")
         time.sleep(rng.uniform(0, 0.6))
         frames = metric(monitor.port, "frames_total")
         assert frames < expected["frames"], "the data ran out before the kills did"
-        if kafka and rng.random() < 0.4:
+        if kafka and victim in (1, 3):
             killed["producer"] += 1
             producer.kill()
             producer = producing(60)

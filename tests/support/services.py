@@ -107,7 +107,8 @@ class Processes:
         for process in self._started:
             process.kill()
             process.wait()
-            print(f"--- {' '.join(process.args)}\n{process.log.read_text()[-3000:]}")
+            if "PYTEST_CURRENT_TEST" in os.environ or failure[0]:
+                print(f"--- {' '.join(process.args)}\n{process.log.read_text()[-800:]}")
 
 
 class Kafka(Processes):

@@ -1,0 +1,28 @@
+"""The crash drill of the tests at full length: 50 kills on one host, and 50 in a group."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.crashes import kill_at_random
+from tests.support.services import Kafka, Processes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("modes", nargs="*", default=["alone", "group"])
+    for mode in parser.parse_args().modes:
+        with (
+            tempfile.TemporaryDirectory() as one,
+            tempfile.TemporaryDirectory() as other,
+            Kafka(Path(one)) as kafka,
+            Processes(Path(other)) as processes,
+        ):
+            killed = kill_at_random(processes, kafka, mode, 50, group=mode == "group", seed=50)
+            print(f"{mode}: exactly the events of an unbroken run after these kills: {dict(killed)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
