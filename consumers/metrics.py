@@ -165,6 +165,10 @@ SPECS = (
         lambda stream: max(0, len(stream.layout.buses) - MAX_BUS_SERIES),
     ),
 )
+WORKER_GAUGES = {
+    "healthy": "1 while /healthz answers 200.",
+    "lag_records": "Records on the topic that are still to be read.",
+}
 WORKER_COUNTERS = {
     "blocks": "Blocks processed.",
     "processing_seconds": "Time spent on them.",
@@ -196,8 +200,8 @@ class SnapshotCollector(Collector):
         snapshot = self._latest()
         yield from stream_metrics(snapshot.streams.values())
         own = {f"{name}_total": (meaning, snapshot.counters.get(name, 0)) for name, meaning in WORKER_COUNTERS.items()}
-        own["healthy"] = ("1 while /healthz answers 200.", not snapshot.problems(self._clock()))
-        own["lag_records"] = ("Records on the topic that are still to be read.", snapshot.lag_records or 0)
+        own["healthy"] = (WORKER_GAUGES["healthy"], not snapshot.problems(self._clock()))
+        own["lag_records"] = (WORKER_GAUGES["lag_records"], snapshot.lag_records or 0)
         for name, (meaning, value) in own.items():
             family = _family(name, meaning, ())
             family.add_metric([WORKER], float(value))

@@ -1,4 +1,4 @@
-"""A streaming monitor for power-grid phasor measurements. docs/python.md shows these names in use.
+"""A streaming monitor for power-grid phasor measurements. docs/tutorial.md shows these names in use.
 
 They are imported on first use, so that `phasorwatch --help` does not wait for NumPy and numba.
 """

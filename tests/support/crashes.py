@@ -67,7 +67,15 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
 
     def producing(speed):
         return processes.start(
-            sys.executable, "-m", __name__, path, kafka.hosts, topic, frames, speed, env={"PYTHONPATH": f"{ROOT}:{ROOT / 'src'}"}
+            sys.executable,
+            "-m",
+            __name__,
+            path,
+            kafka.hosts,
+            topic,
+            frames,
+            speed,
+            env={"PYTHONPATH": f"{ROOT}:{ROOT / 'src'}"},
         )
 
     frames, killed = 0, Counter()
