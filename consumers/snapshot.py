@@ -50,7 +50,7 @@ class Snapshot:
     stale_s: float = DEFAULT_STALE_S
     ready: bool = False
     standby: bool = False
-    """A worker of a group that has been given no stream."""
+    """A worker of a group that has been given no stream, while others have data."""
     streams: Mapping[str, StreamSnapshot] = field(default_factory=dict)
     counters: Mapping[str, float] = field(default_factory=dict)
     lag_records: int | None = None

@@ -1,5 +1,6 @@
 """One stream inside the run loop: its Monitor, and what of it has not been saved yet."""
 
+import logging
 import time
 from collections.abc import Callable
 
@@ -15,6 +16,8 @@ from phasorwatch.stream.errors import CorruptDataError
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
 
+log = logging.getLogger("phasorwatch")
+
 _MOST_WAVEFORM_BYTES = 500_000
 
 
@@ -25,12 +28,19 @@ class Watch:
         self.changed = False
         self.urgent = False
         """A grid event has begun, and is not announced until it is saved."""
-        self._data_at = time.time()
+        self._data_at, self._interruptions = time.time(), 0
         self._announced = {event.id: event for event in self.monitor.open_events}
         self._last_events: dict[str, tuple[float, Event]] = {}
         self._areas: tuple[object, AreaReport | None] = (None, None)
 
     def take(self, block: Block) -> None:
+        analysis = self.monitor.analysis
+        if analysis and analysis.timeline.run != block.run and not self.monitor.finished:
+            self._interruptions += 1
+            if self._interruptions.bit_count() == 1:  # the 1st, 2nd, 4th, … time
+                log.warning(
+                    "stream %r starts afresh: if two producers share it, give each its own --stream", block.run.stream
+                )
         before = (self.monitor.frames, self.monitor.late_frames)
         completed = self.monitor.process(block)
         self.changed = True

@@ -22,7 +22,7 @@ from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.quality import QualityTracker
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.voltage import kernel, status
+from phasorwatch.stream.voltage import kernel
 from phasorwatch.stream.voltage.detector import Detector
 from phasorwatch.stream.voltage.tracker import VoltageTracker
 
@@ -141,10 +141,7 @@ class Analysis:
         if frames.end % self._second:
             return []
         if len(self._phasors.angle_planes) == 3 and not disturbed:
-            usable = frames.status[-1] & status.ANGLE_UNUSABLE == 0
-            with np.errstate(invalid="ignore"):
-                angles_deg = np.where(usable, frames.values[-1, self._phasors.angle_planes], np.nan)
-                self.quality.check_phase_order(frames.end, self._second, angles_deg)
+            self.quality.check_phase_order(frames, self._phasors.angle_planes, self._second)
         return self.quality.review(frames.end, undecided=self.voltage.current is not None)
 
     def _step_areas(self, frames: Frames, disturbed: bool) -> list[Event]:

@@ -23,8 +23,9 @@ def kernel(function: _Function) -> _Function:
 
 
 def step(function: _Function) -> _Function:
-    """A part of a kernel. It cannot be called from Python, which makes it quicker to compile."""
-    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    """A part of a kernel. It cannot be called from Python, which makes it quicker to compile, and cannot
+    allocate, which spares it counting references: on a small grid that costs more than the arithmetic."""
+    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:

@@ -9,12 +9,14 @@ from phasorwatch.stream.analysis import LEAST_BUSES_TO_CLUSTER, Analysis
 from phasorwatch.stream.areas.tracker import FIRST_FIT
 from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.baseline import Baseline
-from phasorwatch.stream.block import Block
+from phasorwatch.stream.block import NS_PER_S, Block
 from phasorwatch.stream.events import Event, Timeline
 from phasorwatch.stream.faults.location import GridModel
 from phasorwatch.stream.faults.tree import Tree
 from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.settings import Settings
+
+_CLOCK_RESET_NS = 60 * NS_PER_S
 
 
 class Monitor:
@@ -73,10 +75,10 @@ class Monitor:
         events: list[Event] = []
         analysis, layout = self.analysis, block.layout
         done = self.frames_done(block)
-        if done and not (self.finished and not block.run.live):
+        if done and not self._starts_again(block):
             self.late_frames += done
             block = block.slice(done, len(block))
-        elif done or (analysis and analysis.timeline.run != block.run):  # a replay starts again, or another begins
+        elif done or (analysis and analysis.timeline.run != block.run):  # a new run
             events, analysis = self.finish(), None
         if not len(block):
             return events + self.finish() if block.final and analysis else events
@@ -126,6 +128,12 @@ class Monitor:
             "clustering": report and report.to_dict(),
             "notes": _limits(self.analysis) + self._knowledge.notes(layout),
         }
+
+    def _starts_again(self, block: Block) -> bool:
+        """For a block that is behind: a replay has ended before, or live clocks have been set back."""
+        assert self.analysis is not None
+        behind_ns = self.analysis.next_ns - block.layout.time_ns(block.end_frame)
+        return behind_ns > _CLOCK_RESET_NS if block.run.live else self.finished
 
     def _record(self, events: list[Event]) -> list[Event]:
         for event in events:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
 from phasorwatch.stream.events import Event, Kind, Timeline
+from phasorwatch.stream.history import Frames
 from phasorwatch.stream.voltage import status
 
 # A frame with several faults counts under the first of them.
@@ -81,17 +82,14 @@ class QualityTracker:
                 self.frames[cause, buses] += count
             earlier |= bit
 
-    def check_phase_order(self, now: int, second: int, angles_deg: Floats) -> None:
-        """From one frame (3 × buses, NaN where unusable) for the second that ends now. Phases are swapped at
-        a bus that turns the other way from most, or with too few to compare, from how it did at first."""
-        steps = angles_deg[:2] - angles_deg[1:]
-        steps -= 360 * np.rint(steps / 360)
-        order = (np.abs(steps - 120) < 20).all(axis=0).astype(np.int8) - (np.abs(steps + 120) < 20).all(axis=0)
-        np.copyto(self.phase_order, order, where=self.phase_order == 0)
-        majority = int(np.sign(self.phase_order.sum(dtype=int))) if np.count_nonzero(self.phase_order) > 2 else 0
-        if len(swapped := np.flatnonzero(order * (majority or self.phase_order) < 0)):
-            self.first[_SWAPPED, swapped], self.end[_SWAPPED, swapped] = max(self._start, now - second), now
-            self.frames[_SWAPPED, swapped], self.any_bad = min(second, now - self._start), True
+    def check_phase_order(self, frames: Frames, angle_planes: Ints, second: int) -> None:
+        """From its last frame, for the second that ends with these frames. Phases are swapped at a bus that turns
+        the other way from most, or with too few to compare, from how it did at first."""
+        swapped = np.zeros(len(self.phase_order), bool)
+        if _find_swapped(frames.values[-1], frames.status[-1], angle_planes, self.phase_order, swapped):
+            first = max(self._start, frames.end - second)
+            self.first[_SWAPPED, swapped], self.end[_SWAPPED, swapped] = first, frames.end
+            self.frames[_SWAPPED, swapped], self.any_bad = frames.end - first, True
 
     def skip(self, frames: int) -> None:
         """Frames that never came, in a gap that is already open for every bus."""
@@ -152,3 +150,21 @@ class QualityTracker:
         return [
             self._timeline.event(kind, cause, onset, end, ongoing=ongoing, bus=names[0], buses=names, details=details)
         ]
+
+
+@kernel
+def _find_swapped(frame: Floats, marks: Ints, planes: Ints, first_order: Ints, swapped: Bools) -> bool:
+    a, b, c = frame[planes[0]], frame[planes[1]], frame[planes[2]]
+    order, balance, known = np.zeros(len(marks), np.int8), 0, 0
+    for i in range(len(marks)):
+        one, other = (a[i] - b[i]) / 360, (b[i] - c[i]) / 360
+        one, other = one - np.rint(one), other - np.rint(other)
+        if marks[i] & status.ANGLE_UNUSABLE == 0 and abs(abs(one) - 1 / 3) < 0.05 and abs(one - other) < 0.05:
+            order[i] = 1 if one > 0 else -1
+        first_order[i] = first_order[i] or order[i]
+        balance, known = balance + first_order[i], known + abs(first_order[i])
+    found = False
+    for i in range(len(marks)):
+        swapped[i] = order[i] * (balance if known > 2 and balance else first_order[i]) < 0
+        found = found or swapped[i]
+    return found

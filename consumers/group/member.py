@@ -5,9 +5,12 @@ The work since then is done again, with the same results, so nothing has to be s
 """
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, errors
@@ -25,7 +28,7 @@ log = logging.getLogger("phasorwatch")
 
 _SESSION_MS, _HEARTBEAT_MS = 10_000, 1000
 _JOIN_POLL_MS = 1500  # a join that ends between two polls is thrown away
-_PATIENCE_S = 3.0
+_PATIENCE_S, _LOOK_S = 3.0, 3.0
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -56,6 +59,8 @@ class Member(Subscriber):
         self._generation: Any = None
         self._writing: Future[None] | None = None
         self._failed, self.ready = True, False
+        self._topic_size: int | None = None
+        self._looked_at = self._flowing_at = -math.inf
         self._consumer.subscribe([broker.topic], listener=self._listener)
 
     @property
@@ -64,7 +69,7 @@ class Member(Subscriber):
 
     @property
     def standby(self) -> bool:
-        return self.ready and not self._partition_of
+        return self.ready and not self._partition_of and time.monotonic() - self._flowing_at < 3 * _LOOK_S
 
     @property
     def problem(self) -> str:
@@ -80,6 +85,7 @@ class Member(Subscriber):
                 else:
                     yield from self._deliver()
                 self._mirror.copy()
+                self._look_for_others_data()
             except (errors.KafkaError, OSError) as error:
                 self._fail(error)
             yield None
@@ -115,6 +121,16 @@ class Member(Subscriber):
             if (block := self._decode(record)) is not None:
                 self._partition_of[block.run.stream] = record.partition
             yield block
+
+    def _look_for_others_data(self) -> None:
+        """A worker without a stream is healthy only while data reaches the topic for the others."""
+        if self.ready and not self._partition_of and time.monotonic() - self._looked_at > _LOOK_S:
+            self._looked_at = time.monotonic()
+            with suppress(errors.KafkaError):
+                ends = self._consumer.end_offsets([self._partition(each) for each in range(self._partitions)], 1000)
+                if self._topic_size not in (None, size := sum(ends.values())):
+                    self._flowing_at = self._looked_at
+                self._topic_size = size
 
     def _take_over(self) -> Iterator[None]:
         self._listener.changed.clear()

@@ -65,9 +65,43 @@ def scan(
     deviation: Floats,
 ) -> int:
     """Take frames until a transient begins or ends, or they run out. Returns how many were taken."""
+    scratch = np.empty((3 + 2 * len(planes), values.shape[2]), f32)
+    cells = np.empty(values.shape[2], np.uint32)
+    return _scan(
+        values,
+        flags,
+        planes,
+        angle_plane,
+        phase,
+        bus,
+        histogram.reshape(-1),
+        clock,
+        tuning,
+        status,
+        deviation,
+        scratch,
+        cells,
+    )
+
+
+@step
+def _scan(
+    values: Floats,
+    flags: Ints,
+    planes: Ints,
+    angle_plane: int,
+    phase: Floats,
+    bus: Floats,
+    histogram: Ints,
+    clock: Ints,
+    tuning: Floats,
+    status: Ints,
+    deviation: Floats,
+    scratch: Floats,
+    cells: Ints,
+) -> int:
     phases, buses = len(planes), values.shape[2]
     weight = f32(1 / (3 * phases))  # a single phasor counts as three equal phases
-    scratch = np.empty((3 + 2 * phases, buses), f32)
     squared, used, ceiling = scratch[0], scratch[1], scratch[2]
     good, offset = scratch[3 : 3 + phases], scratch[3 + phases :]
     for f in range(len(values)):
@@ -93,7 +127,7 @@ def scan(
         if not calm:
             _deviate_from_steady(frame, planes, phase[STEADY], bus[FLOOR], weight, marks, squared)
         if not clock[SHARED]:  # a site's own excursions are part of its normal operation, and give it its tail
-            _count(squared, used, ceiling.view(np.uint32), histogram)
+            _count(squared, used, cells, histogram)
         for p in range(phases):
             _follow(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], phase[ABSENT, p], bus, tuning)
         _report(squared, used, bus, deviation[f])
@@ -242,9 +276,8 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
 def _count(squared: Floats, used: Floats, cells: Ints, histogram: Ints) -> None:
     for i in range(len(used)):
         cells[i] = bin_of(squared[i]) * len(used) + i
-    counts = histogram.reshape(-1)
     for i in range(len(used)):
-        counts[cells[i]] += used[i] != 0
+        histogram[cells[i]] += used[i] != 0
 
 
 @step

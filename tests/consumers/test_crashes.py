@@ -89,6 +89,20 @@ def test_workers_die_join_and_wake_up_late_and_no_stream_loses_or_repeats_anythi
     publisher.close()
 
 
+def test_a_worker_without_a_stream_is_healthy_only_while_the_others_have_data(processes, kafka, topic):
+    on_kafka = ("--kafka", kafka.hosts, "--topic", topic)
+    producer = processes.phasorwatch("simulate", "case9", *on_kafka)
+    workers = [processes.daemon("monitor", *on_kafka, "--group", topic, "--stale-s", 2) for _ in range(2)]
+
+    def state():
+        return sorted((len(streams_at(each.port)), get(each.port, "/readyz")[0]) for each in workers)
+
+    time.sleep(5)  # past the grace at the start
+    wait_for(lambda: state() == [(0, 200), (1, 200)], what="one busy worker and one standing by")
+    producer.kill()
+    wait_for(lambda: state() == [(0, 503), (1, 503)], what="bad health")
+
+
 def cpu_s(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().split()
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")

@@ -83,6 +83,13 @@ def test_replaying_a_finished_run_is_a_new_run():
     assert (monitor.frames, monitor.late_frames) == (3 * expected["frames"], 0)
 
 
+def test_live_clocks_that_are_set_back_do_not_make_every_frame_late():
+    block, monitor = as_block(steady(10), run=Run(live=True), final=False), Monitor()
+    for hours in (1, 0):
+        monitor.process(replace(block, first_frame=block.first_frame + hours * 108_000))
+    assert (monitor.frames, monitor.late_frames) == (600, 0)
+
+
 def test_buses_may_leave_and_join_without_a_new_warm_up():
     block, _ = simulate("case39", 400, "fault,at=201,bus=16", seed=4)
     fewer = Layout(block.layout.buses[3:], block.layout.channels[3:], 30.0)

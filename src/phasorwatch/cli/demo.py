@@ -13,7 +13,7 @@ from phasorwatch.cli.daemon import daemon
 from phasorwatch.consumers import wording
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.producers.pace import paced
-from phasorwatch.stream.block import NS_PER_S, Block, Layout, Run
+from phasorwatch.stream.block import NS_PER_S, PHASE_ANGLES, PHASE_MAGNITUDES, Block, Layout, Run
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
 
@@ -37,8 +37,8 @@ def run(arguments: Namespace) -> None:
 
 def _compile() -> None:
     """The first run compiles the kernels. On another core, that is done by the time pandapower has loaded."""
-    layout = Layout.of(itertools.product("abcd", ("v_mag", "v_ang")), rate_fps=10)
-    values = np.random.default_rng(0).normal(1, 1e-3, (100, 2, 4))
+    layout = Layout.of(itertools.product("abcd", PHASE_MAGNITUDES + PHASE_ANGLES), rate_fps=10)
+    values = np.random.default_rng(0).normal(1, 1e-3, (100, 6, 4))
     Monitor().process(Block(layout, 0, values, np.zeros((100, 4), np.uint8)))
 
 
