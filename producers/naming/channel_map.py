@@ -70,7 +70,7 @@ class ChannelMap:
         try:
             stated = tomllib.loads(Path(path).read_text("utf-8-sig"))
             if (version := stated.pop("version", VERSION)) != VERSION:
-                raise InputError(f"channel map version {version} is unknown; this release reads version {VERSION}")
+                raise InputError(f"channel map version {version!r} is unknown; this release reads version {VERSION}")
             if unknown := stated.keys() - {known.name for known in fields(cls)}:
                 raise InputError(f"unknown key {min(unknown)!r}")
             return cls(**stated)
