@@ -202,7 +202,8 @@ class Archive:
             if buses in usual or any(buses & other for other in usual) or not members[0].recording.timing.dated:
                 continue
             wrong = starts[buses] < _YEAR_1990_NS < usual_ns
-            if not wrong and 2 * len(usual) > len(devices):
+            alone = sum(abs(start_ns - starts[buses]) < _FAR_NS for start_ns in starts.values()) == 1
+            if not wrong and alone and 2 * len(usual) > len(devices):
                 last = {each: max(devices[each], key=lambda member: member.start_ns) for each in (buses, *usual)}
                 wrong = all(starts[buses] > last[other].end_ns or last[buses].end_ns < starts[other] for other in usual)
             for member in members if wrong else []:

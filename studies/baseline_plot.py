@@ -17,7 +17,10 @@ def plot(baseline: Baseline, path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     density, tails = figure.subplots(1, 2, sharex=True)
     edges, total = histogram.EDGES, baseline.counts.sum(axis=1)
-    density.stairs(np.maximum(total[:-1], 0.5), edges, fill=True, baseline=0.5, color="#0072B2")
+    widths = np.diff(np.log(edges))  # they differ a little, which would show as teeth
+    density.stairs(
+        np.maximum(total[:-1] * widths.mean() / widths, 0.5), edges, fill=True, baseline=0.5, color="#0072B2"
+    )
     density.set(xscale="log", yscale="log", ylabel="Frames", title=f"All {len(baseline.buses):,} sites together")
 
     reached = np.cumsum(baseline.counts[::-1], axis=0)[::-1] > 0

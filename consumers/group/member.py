@@ -58,7 +58,7 @@ class Member(Subscriber):
         """For each partition whose streams are in memory, its position in the journal."""
         self._generation: Any = None
         self._writing: Future[None] | None = None
-        self._failed, self.ready = True, False
+        self._failed, self._cause, self.ready = True, "", False
         self._topic_size: int | None = None
         self._looked_at = self._flowing_at = -math.inf
         self._consumer.subscribe([broker.topic], listener=self._listener)
@@ -162,7 +162,7 @@ class Member(Subscriber):
             return
         self._seek(offsets)
         self._consumer.resume(*self._consumer.assignment())
-        self._failed, self.ready = False, True
+        self._failed, self._cause, self.ready = False, "", True
         log.info("working on partitions %s of %s", ", ".join(map(str, mine)) or "none", self._broker.topic)
 
     def _release(self, partitions: set[int]) -> None:
@@ -187,7 +187,8 @@ class Member(Subscriber):
             yield {"topic": journal.checkpoint_topic, "partition": journal.partition_for(partition), **record}
 
     def _fail(self, error: BaseException) -> None:
-        if not self._failed:
-            log.warning("going back to the group's last checkpoint: %s", str(error) or type(error).__name__)
-            self._counters["rollbacks"] += 1
-        self._failed = True
+        cause = str(error) or type(error).__name__
+        if cause != self._cause:  # once, however long an outage lasts
+            log.warning("going back to the group's last checkpoint: %s", cause)
+        self._counters["rollbacks"] += not self._failed
+        self._failed, self._cause = True, cause

@@ -15,7 +15,7 @@ from phasorwatch.producers.files.table import find_heading, is_value
 from phasorwatch.producers.recording import Notes
 from phasorwatch.stream.errors import InputError
 
-_CHUNK_BYTES = 16 << 20
+_CHUNK_BYTES = 8 << 20
 _HEAD_BYTES, _HEAD_ROWS = 256 << 10, 64
 _JUDGED_LINES, _JUDGED_BYTES, _JUDGED_CHARACTERS = 150, 1 << 20, 4000
 _LONGEST_LINE = 8 << 20

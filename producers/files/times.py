@@ -115,7 +115,8 @@ class Clock:
             numbers = pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             numbers = as_numbers(column, self._decimal).to_numpy(zero_copy_only=False)
-        times_ns = (numbers - self._zero) * self._unit_ns
+        with np.errstate(over="ignore"):
+            times_ns = (numbers - self._zero) * self._unit_ns
         valid = np.abs(times_ns) < 9e18
         result = np.where(valid, np.rint(np.where(valid, times_ns, 0)).astype(np.int64), NO_TIME)
         return self.localised(result) if self._unit_ns == _DAY_NS else result

@@ -49,7 +49,7 @@ class Detector:
 
         self.phase = np.zeros((kernel.ABSENT + 1, len(self._planes), buses), np.float32)
         self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
-        self.bus[[kernel.THRESHOLD, kernel.SINCE_MOVE]] = np.inf
+        self.bus[kernel.THRESHOLD], self.bus[kernel.SINCE_MOVE] = kernel.FIRST_THRESHOLD, np.inf
         self.histogram = histogram.empty(buses)
         self.clock = np.zeros(kernel.SHARED + 1, np.int64)
         self.apply_settings()

@@ -40,6 +40,8 @@ CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES, SHARED = range(4)
 (LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, LEAST_FAULT, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
  LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
 
+FIRST_THRESHOLD = 0.03**2  # until there are three frames to judge the noise by
+
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
 _FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured against this, not against nothing
@@ -269,7 +271,7 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
             least, min(bus[NOISE_FACTOR, i] * noise * (f32(1) + youth * share), f32(_FASTEST_RISE) * bus[THRESHOLD, i])
         )
         bus[NOISE_FRAMES, i], bus[NOISE, i] = frames, noise
-        bus[THRESHOLD, i] = threshold if frames >= 3 else f32(np.inf)
+        bus[THRESHOLD, i] = threshold if frames >= 3 else f32(FIRST_THRESHOLD)
 
 
 @step

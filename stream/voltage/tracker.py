@@ -146,7 +146,8 @@ class VoltageTracker:
         disturbance.last_move, self.aftermath_buses = last_move, disturbance.buses
         self._rate(disturbance)
         if returned:
-            return [self._event(disturbance, disturbance.passing_kind(), disturbance.end)]
+            seen_back = usable(frames)[max(0, disturbance.end - frames.first) :].any()  # or its data stopped first
+            return [self._event(disturbance, disturbance.passing_kind(), disturbance.end if seen_back else None)]
         self.waiting.append(disturbance)
         self.continues = not over
         return []
@@ -177,7 +178,7 @@ class VoltageTracker:
             return self._event(disturbance, disturbance.passing_kind(), disturbance.end if disturbance.cause else now)
         level_s = (now - disturbance.last_move) / self._timeline.layout.rate_fps
         shallow = remainder is not None and remainder[0] < NORMAL_BAND
-        if disturbance.cause and disturbance.is_dip:  # a blown fuse is no new level, however long it lasts
+        if disturbance.cause == "blown_fuse" and disturbance.is_dip:  # that is no new level, however long it lasts
             return self._event(disturbance, Kind.MEASUREMENT_ERROR, None) if forced else None
         if not forced and level_s < (self._settings.step_s if shallow else self._settings.long_sag_s):
             return None

@@ -37,6 +37,10 @@ def test_the_oge_pair_has_gaps_and_no_sag():
     assert {event["kind"] for event in as_json("analyze", pattern)["events"]} == {"data_gap"}
 
 
+def test_two_recordings_in_one_folder_are_no_wrong_clocks():
+    assert as_json("inspect", recordings("pmu/oge"))["frames"] == 11_173 + 46
+
+
 def test_rectangular_phasors():
     block = joined(phasorwatch.read(recordings("pmu/oge/rectangular")))
     first = complex(69398.637111, -189155.045989)

@@ -189,6 +189,12 @@ def test_a_dip_that_no_neighbour_saw_is_an_error_unless_it_looks_like_a_short_ci
     ]
 
 
+def test_a_lasting_change_of_gain_does_not_deafen_its_bus_for_ever():
+    values = with_phasors(textbook("SLG", "B"), seconds=100, start_s=90)
+    values[300:, :3, 0] *= 0.8
+    assert [(event["kind"], event["bus"]) for event in events(values)] == [("measurement_error", "0"), ("sag", "0")]
+
+
 def test_the_grid_model_knows_who_should_have_seen_it():
     values = with_phasors(textbook("LL", "BC"), np.arange(15) == 4)
     kinds = [

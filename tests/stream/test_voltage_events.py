@@ -110,6 +110,25 @@ def test_an_event_opens_at_once_and_keeps_its_id():
     assert announced.id == completed.id
 
 
+def test_a_fault_in_the_first_frames_is_found_and_deafens_nothing():
+    found = events(dipped(dipped(steady(10), 0.1, 0.2, 0.4), 5, 5.1, 0.02))
+    assert [(event["kind"], event["offset_s"]) for event in found] == [("sag", 0.1), ("sag", 5)]
+
+
+@pytest.mark.parametrize("noise", [0.001, 0.003, 0.006])
+@pytest.mark.parametrize("quantities", [("v_mag",), ("va_mag", "vb_mag", "vc_mag")])
+def test_noisy_pmus_raise_nothing_from_their_first_frame_on(noise, quantities):
+    for seed in range(5):
+        values = steady(4, buses=300, noise=noise, seed=seed)[:, : len(quantities)]
+        assert summary(as_block(values, quantities=quantities))["events"] == []
+
+
+def test_a_sag_that_runs_into_a_gap_has_no_duration():
+    values = dipped(steady(10), 4, 10, 0.3)
+    values[125:] = np.nan
+    assert [event["duration_s"] for event in events(values, "sag")] == [None]
+
+
 def test_a_sag_that_outlasts_the_data_has_no_duration():
     (sag,) = events(dipped(steady(0.5, rate=120), 0.15, 0.5, 0.2, rate=120), rate=120)
     assert (sag["kind"], sag["duration_s"]) == ("sag", None)
