@@ -15,7 +15,13 @@ def names(buses: Sequence[str], most: int = _MOST_NAMES) -> str:
 
 def event_line(event: Mapping[str, Any]) -> str:
     when = event["start"] or f"{event['offset_s']:.3f} s"
-    length = "ongoing" if event["ongoing"] else "" if event["duration_s"] is None else f"{event['duration_s']:,.{3 if event['duration_s'] < 10 else 0}f} s"
+    length = (
+        "ongoing"
+        if event["ongoing"]
+        else ""
+        if event["duration_s"] is None
+        else f"{event['duration_s']:,.{3 if event['duration_s'] < 10 else 0}f} s"
+    )
     facts = []
     if event["deviation"] is not None:
         rose = event["kind"] == "swell" or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2

@@ -61,6 +61,8 @@ class Member(Subscriber):
         self._failed, self._cause, self.ready = True, "", False
         self._topic_size: int | None = None
         self._looked_at = self._flowing_at = -math.inf
+        with broker.reaching():
+            self._consumer.partitions_for_topic(broker.topic)  # or the first assignment is empty
         self._consumer.subscribe([broker.topic], listener=self._listener)
 
     @property
@@ -79,6 +81,8 @@ class Member(Subscriber):
         while True:
             try:
                 if not self._listener.joined:
+                    # If a poll ends during a join that new metadata began, the client forgets that it was joining.
+                    self._consumer._coordinator.request_rejoin()
                     self._poll(_JOIN_POLL_MS)
                 elif self._out_of_date:
                     yield from self._take_over()

@@ -13,7 +13,8 @@ from phasorwatch.stream.block import Block
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import as_spreadsheet_text
 
-_GROUP_CELLS = 8_000_000
+# A reader holds the metadata of every column in every row group, and one page of each column.
+_GROUP_CELLS, _PAGE_BYTES = 24_000_000, 16 << 10
 
 
 def write_table(blocks: Iterable[Block], path: Path, with_flags: bool = False) -> None:
@@ -23,13 +24,18 @@ def write_table(blocks: Iterable[Block], path: Path, with_flags: bool = False) -
     is_csv, writer = path.suffix.lower() == ".csv", None
     with path.open("wb") as file:
         try:
-            for group in _groups(blocks):
+            for group in _groups(blocks, _GROUP_CELLS // 8 if is_csv else _GROUP_CELLS):
                 table = _table(group, with_flags, is_csv)
                 if writer is None and is_csv:
                     writer = csv.CSVWriter(file, table.schema)
                 elif writer is None:  # noisy floats neither repeat nor compress
                     writer = parquet.ParquetWriter(
-                        file, table.schema, use_dictionary=False, compression="none", write_statistics=False
+                        file,
+                        table.schema,
+                        use_dictionary=False,
+                        compression="none",
+                        write_statistics=False,
+                        data_page_size=_PAGE_BYTES,
                     )
                 writer.write_table(table)
         finally:
@@ -37,11 +43,11 @@ def write_table(blocks: Iterable[Block], path: Path, with_flags: bool = False) -
                 writer.close()
 
 
-def _groups(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+def _groups(blocks: Iterable[Block], most_cells: int) -> Iterator[list[Block]]:
     group, cells = [], 0
     for block in blocks:
         group.append(block)
-        if (cells := cells + block.values.size) >= _GROUP_CELLS:
+        if (cells := cells + block.values.size) >= most_cells:
             yield group
             group, cells = [], 0
     if group:
