@@ -86,20 +86,23 @@ def parse_c37118(rng):
 
 def main(target, seconds):
     attempt = {"block": decode_block, "c37118": parse_c37118}[target]
-    attempt(np.random.default_rng(0))
-    outcomes, slowest, deadline = Counter(), 0.0, time.monotonic() + float(seconds)
+    for seed in range(3000):  # so that compiling is not taken for a hang
+        attempt(np.random.default_rng(seed))
+    outcomes, slowest, deadline = Counter(), (0.0, 0), time.monotonic() + float(seconds)
     for seed in itertools.count(10**6):
-        began = time.monotonic()
+        began = time.process_time()
         try:
             outcomes[attempt(np.random.default_rng(seed))] += 1
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-        slowest = max(slowest, time.monotonic() - began)
-        if began > deadline:
+        slowest = max(slowest, (time.process_time() - began, seed))
+        if time.monotonic() > deadline:
             break
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    print(f"{target}: {dict(outcomes)}; slowest case {slowest:.2f} s; most memory {peak_mb:.0f} MB")
+    print(
+        f"{target}: {dict(outcomes)}; slowest case {slowest[0]:.2f} s (seed {slowest[1]}); most memory {peak_mb:.0f} MB"
+    )
 
 
 if __name__ == "__main__":
