@@ -80,7 +80,7 @@ def labelled_examples(path: Path) -> Examples:
         labels = np.array([str(label or "").strip().lower() for label in columns[3]])
         kept = np.isfinite(ratios).all(axis=1) & (labels != "")
         if unknown := set(labels[kept]) - set(spelling):
-            raise InputError(f"unknown fault type {min(unknown)!r}; use {', '.join(FAULT_TYPES)}")
+            raise InputError(f"unknown fault type {str(min(unknown))!r}; use {', '.join(FAULT_TYPES)}")
         if kept.any() and not 0.2 < np.median(ratios[kept].max(axis=1)) < 2:
             raise InputError("its ratios must be voltage over steady state, such as 0.85")
         faults = np.unique(columns[4].astype(str), return_inverse=True)[1] if len(texts) > 1 else np.arange(len(labels))

@@ -84,7 +84,13 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
         raise InputError(f"{name}: no rows of numbers in its first {len(rows)} lines")
     data = [rows[index] for index in starts]
     width = sorted(_last_filled(row) for row in data)[len(data) // 2]
-    above = [row for row in rows[: starts[0]] if _width(row)]
+    first = starts[0]
+    header_row = max(
+        (index for index in worded if index < first), default=next(i for i, row in enumerate(rows) if _width(row))
+    )
+    while first > header_row + 1 and (not _width(rows[first - 1]) or _has_readings(rows[first - 1], data[0])):
+        first -= 1
+    above = [row for row in rows[:first] if _width(row)]
     wide: list[list[str]] = []
     while above and len(wide) < 4 and _last_filled(above[-1]) > width // 2 and (_width(above[-1]) > 1 or not wide):
         wide.insert(0, above.pop())
@@ -93,7 +99,13 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     width = max(width, _last_filled(wide[-1]))
     if width > MAX_COLUMNS:
         raise InputError(f"{name}: {width:,} columns; the limit is {MAX_COLUMNS:,}")
-    return Heading(_header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), starts[0], data)
+    return Heading(_header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), first, data)
+
+
+def _has_readings(row: list[str], data: list[str]) -> bool:
+    """Tells a row of data that lacks its time from a header row of bus numbers, which are whole."""
+    cells = [cell.strip() for cell, below in zip(row[:_JUDGED_COLUMNS], data, strict=False) if is_value(below)]
+    return 2 * sum(is_value(cell) and not cell.isdigit() for cell in cells) >= max(len(cells), 1)
 
 
 def _header(rows: list[list[str]]) -> list[tuple[str, ...]]:

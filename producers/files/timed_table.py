@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phasorwatch.producers.files.table import MAX_COLUMNS, TIME_WORDS, Table, is_value
+from phasorwatch.producers.files.table import MAX_COLUMNS, TIME_WORDS, Table, is_nothing, is_value
 from phasorwatch.producers.files.times import NO_TIME, Clock
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.recording import Notes
@@ -103,8 +103,9 @@ class TimedTable:
             return [column for column in dates if clocks[0] not in dates][:1] + clocks[:1]
         for column, cells in examples.items():
             counts_rows = all(cell.isdigit() and int(cell) < 1e8 for cell in cells)
-            unnamed = not titles[column] or titles[column].startswith("Unnamed")
-            if any(map(is_value, cells)) and (column in named or (unnamed and column == 0 and not counts_rows)):
+            unnamed = is_nothing(titles[column]) or titles[column].startswith("Unnamed")
+            placed = column == 0 or all(cell.isdigit() for cell in cells)
+            if any(map(is_value, cells)) and (column in named or (unnamed and placed and not counts_rows)):
                 return [column]
         if self._stated.rate_fps is None:
             raise InputError("it has no time column; name one time, or give --rate if its rows are evenly spaced")

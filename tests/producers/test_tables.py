@@ -98,6 +98,19 @@ SPELLINGS = {
     "repeated rows": with_lines(lambda lines: [*lines[:60], *lines[30:]]),
     "every row twice": with_lines(lambda lines: [lines[0], *np.repeat(lines[1:], 2)]),
     "a stamp in 1970": with_lines(lambda lines: [*lines[:9], "1970-01-01T00:00:00Z,1,1,1,1", *lines[9:]]),
+    **{
+        f"first row timed {cell!r}": with_lines(
+            lambda lines, cell=cell: [lines[0], f"{cell},1.5,2.5,3.5,4", *lines[1:]]
+        )
+        for cell in ("", "n/a", "about noon")
+    },
+    "unnamed epoch last": with_lines(
+        lambda _: [
+            ",".join(line.split(",")[::-1])
+            for line in text(["", *HEADER[:0:-1]], epoch(1e9), values=VALUES[:, ::-1]).splitlines()
+        ]
+    ),
+    "dashes for units": text(["", *HEADER[1:-1], HEADER[-1] + "\n-,V,-,V,-"], epoch(1e9)),
     "last row cut short": text() + "2026-03-25T14:00:03.000000Z,1327",
     "day first": text(when=milliseconds("%d/%m/%Y %H:%M:%S.###")),
     "month first": text(when=milliseconds("%m/%d/%y %I:%M:%S.### %p")),
@@ -175,6 +188,12 @@ def test_long_tables(tmp_path, order, suffix):
     long = frame().reset_index().melt("time", var_name="channel").sort_values(order, kind="stable").assign(quality=0)
     getattr(long, f"to_{suffix}")(tmp_path / f"long.{suffix}", index=False)
     assert_reads_right(tmp_path / f"long.{suffix}")
+
+
+@pytest.mark.parametrize("time", ["time", ""])
+def test_buses_named_like_decimals(tmp_path, time):
+    content = text([time, "650.1", "632.1"], values=VALUES[:, ::2])
+    assert joined(phasorwatch.read(saved(tmp_path, content, "voltage_magnitude.csv"))).values.size == 2 * FRAMES
 
 
 def test_a_row_for_each_pmu(tmp_path):
