@@ -22,7 +22,7 @@ from phasorwatch.stream.block import NS_PER_S, Block, Run
 from phasorwatch.stream.errors import InputError
 
 _DISORDER_NS = 5 * NS_PER_S  # rows may be this far out of order between two chunks of a file
-_BLOCK_CELLS, _MOST_FRAMES = 1_000_000, 4096
+_BLOCK_CELLS, _MOST_FRAMES = 500_000, 4096
 _READ_AHEAD_CELLS = 2_000_000  # a smaller file is one chunk, and not worth a thread
 _MOST_CONFLICTS = 3  # consecutive files may share a boundary row
 _FAR_NS = 300 * NS_PER_S

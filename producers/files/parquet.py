@@ -14,7 +14,7 @@ from phasorwatch.stream.errors import InputError
 
 _CHUNK_CELLS, _HEAD_CELLS, _LEAST_ROWS = 1_500_000, 100_000, 512
 _FLOAT_TYPES = (pa.float32().id, pa.float64().id)
-_LARGE_GROUP_BYTES, _PAGE_BUFFER_BYTES = 40 << 20, 16 << 10  # without a buffer, a whole row group is read at once
+_LARGE_GROUP_BYTES, _PAGE_BUFFER_BYTES = 40 << 20, 4 << 10  # without a buffer, a whole row group is read at once
 
 
 class ParquetTable:
