@@ -15,7 +15,7 @@ from phasorwatch.producers.files.table import find_heading, is_value
 from phasorwatch.producers.recording import Notes
 from phasorwatch.stream.errors import InputError
 
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES, _WIDE_ROWS = 8 << 20, 150
 _HEAD_BYTES, _HEAD_ROWS = 256 << 10, 64
 _JUDGED_LINES, _JUDGED_BYTES, _JUDGED_CHARACTERS = 150, 1 << 20, 4000
 _LONGEST_LINE = 8 << 20
@@ -54,7 +54,9 @@ class DelimitedTable:
             )
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
-        size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else max(_CHUNK_BYTES, 8 * self._row_bytes)
+        # Arrow pays for each column of each chunk, so wide tables get larger chunks.
+        chunk_bytes = max(_CHUNK_BYTES * (1 + (_WIDE_ROWS * self._row_bytes > _CHUNK_BYTES)), 8 * self._row_bytes)
+        size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else chunk_bytes
         if self._path.suffix != ".gz":
             size = min(size, self._path.stat().st_size + 1)
         with pa.input_stream(self._path) as stream:
