@@ -2,24 +2,18 @@
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.crashes import kill_at_random
-from tests.support.services import Kafka, Processes
+from tests.support.services import processes_and_kafka
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modes", nargs="*", default=["alone", "group"])
     for mode in parser.parse_args().modes:
-        with (
-            tempfile.TemporaryDirectory() as one,
-            tempfile.TemporaryDirectory() as other,
-            Kafka(Path(one)) as kafka,
-            Processes(Path(other)) as processes,
-        ):
+        with processes_and_kafka() as (processes, kafka):
             killed = kill_at_random(processes, kafka, mode, 50, group=mode == "group", seed=50)
             print(f"{mode}: exactly the events of an unbroken run after these kills: {dict(killed)}", flush=True)
 

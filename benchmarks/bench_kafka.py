@@ -4,7 +4,6 @@ whether memory and the number of series stay flat over a day of data."""
 import argparse
 import json
 import sys
-import tempfile
 import threading
 import time
 from dataclasses import replace
@@ -22,7 +21,7 @@ from phasorwatch.producers.simulation.scenario import Incident, Scenario
 from phasorwatch.producers.simulation.simulator import Simulator
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.support.services import Kafka, Processes, get, metric, wait_for
+from tests.support.services import get, metric, processes_and_kafka, wait_for
 
 
 def worker(processes, kafka, name):
@@ -110,12 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     for name in parser.parse_args().parts:
-        with (
-            tempfile.TemporaryDirectory() as one,
-            tempfile.TemporaryDirectory() as other,
-            Kafka(Path(one)) as kafka,
-            Processes(Path(other)) as processes,
-        ):
+        with processes_and_kafka() as (processes, kafka):
             parts[name](processes, kafka)
 
 

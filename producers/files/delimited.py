@@ -54,8 +54,8 @@ class DelimitedTable:
             )
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
-        # Arrow pays for each column of each chunk, so wide tables get larger chunks.
-        chunk_bytes = max(_CHUNK_BYTES * (1 + (_WIDE_ROWS * self._row_bytes > _CHUNK_BYTES)), 8 * self._row_bytes)
+        is_wide = _WIDE_ROWS * self._row_bytes > _CHUNK_BYTES  # Arrow pays for each column of each chunk
+        chunk_bytes = max(2 * _CHUNK_BYTES, 8 * self._row_bytes) if is_wide else _CHUNK_BYTES
         size = max(_HEAD_BYTES, _HEAD_ROWS * self._row_bytes) if head else chunk_bytes
         if self._path.suffix != ".gz":
             size = min(size, self._path.stat().st_size + 1)
@@ -107,7 +107,11 @@ class DelimitedTable:
         return number_text.from_rows(rows, numbers, others, self._decimal)
 
     def _reader(self, lines: Any) -> Any:
-        return _rows(lines, self._separator)
+        if self._separator == _BLANKS:
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        else:
+            lines = (line.rstrip("\r\n") + "\n" for line in lines)
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
 
     def _checked(self, reader: Any) -> Iterator[list[str]]:
         try:
@@ -129,14 +133,6 @@ class DelimitedTable:
             raise InputError(f"{self.name}: it is not UTF-8 text; save it as CSV UTF-8")
         lines = [found[0] for found, _ in zip(_LINE.finditer(head), range(_JUDGED_LINES + 1), strict=False)]
         return lines[:-1] if len(lines) > 1 and (cut or len(lines) > _JUDGED_LINES) else lines
-
-
-def _rows(lines: Any, separator: str) -> Any:
-    if separator == _BLANKS:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    else:
-        lines = (line.rstrip("\r\n") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _separator(lines: list[str]) -> str:

@@ -41,10 +41,6 @@ class LiveAligner:
         self._disputed_since: float | None = None
         self._changed = False
 
-    @property
-    def late_rows(self) -> int:
-        return self._aligner.late.total() if self._aligner else 0
-
     def add(self, feed: Feed, samples: Samples, now: float) -> None:
         """A feed with the name of an earlier one replaces it, as after a change of configuration."""
         known = self._heard.get(feed.name)
@@ -138,7 +134,6 @@ class LiveAligner:
         self._aligner = Aligner([self._heard[name].feed for name in sorted(self._heard)], self._run)
         if old is not None and old.next_frame is not None:
             self._aligner.next_frame = self._aligner.layout.frame_at(old.layout.time_ns(old.next_frame))
-            self._aligner.late = old.late
         self._changed = False
 
 

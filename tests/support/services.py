@@ -6,10 +6,12 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -130,6 +132,18 @@ class Kafka(Processes):
         wait_for(lambda: accepts(self.port) or self.process.poll() is not None, 120, "Kafka")
         assert self.process.poll() is None, self.process.log.read_text()
         return self
+
+
+@contextmanager
+def processes_and_kafka():
+    """In temporary folders, for callers without pytest's fixtures."""
+    with (
+        tempfile.TemporaryDirectory() as one,
+        tempfile.TemporaryDirectory() as other,
+        Kafka(Path(one)) as kafka,
+        Processes(Path(other)) as processes,
+    ):
+        yield processes, kafka
 
 
 class Prometheus:
