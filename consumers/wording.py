@@ -1,16 +1,10 @@
 """Events and areas in words, for terminals and logs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from phasorwatch.stream.text import printable
-
-_MOST_NAMES = 12
-
-
-def names(buses: Sequence[str], most: int = _MOST_NAMES) -> str:
-    return printable(", ".join(buses[:most])) + (f" and {len(buses) - most} more" if len(buses) > most else "")
+from phasorwatch.stream.text import listing
 
 
 def event_line(event: Mapping[str, Any]) -> str:
@@ -26,21 +20,21 @@ def event_line(event: Mapping[str, Any]) -> str:
     if event["deviation"] is not None:
         rose = event["kind"] == "swell" or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2
         facts.append(
-            f"bus {names([event['bus']])} to {event['max_voltage_ratio' if rose else 'min_voltage_ratio']:.1%}"
+            f"bus {listing([event['bus']])} to {event['max_voltage_ratio' if rose else 'min_voltage_ratio']:.1%}"
         )
         if event["fault_type"]:
             facts.append(f"{event['fault_type']} {event['phases'] or ''}".strip())
         if event["location"] != event["bus"] and event["location"]:
-            facts.append(f"located at {names([event['location']])}")
+            facts.append(f"located at {listing([event['location']])}")
         if len(event["buses"]) > 1:
             facts.append(f"seen at {len(event['buses'])} buses")
         if event["likelihood"]:
             facts.append(f"likelihood {'under ' * event['likelihood_is_bound']}{event['likelihood']:.1g}")
         facts += [event["cause"].replace("_", " ")] if event.get("cause") else []
     elif event["kind"] == "regrouping":
-        facts.append(f"{event['k_before']} areas to {event['k']}; moved: {names(event['buses'], 6)}")
+        facts.append(f"{event['k_before']} areas to {event['k']}; moved: {listing(event['buses'], 6)}")
     else:
-        facts.append(f"{event['cause'].replace('_', ' ')}: {names(event['buses'], 6)}")
+        facts.append(f"{event['cause'].replace('_', ' ')}: {listing(event['buses'], 6)}")
     return f"{when:>24}  {event['kind']:<17} {length:>9}  {', '.join(facts)}"
 
 
@@ -56,9 +50,9 @@ def area_lines(clustering: Mapping[str, Any]) -> list[str]:
     members = defaultdict(list)
     for bus, area in clustering["labels"].items():
         members[area].append(bus)
-    pilots = {each["area"]: f" (pilot {names([each['pilot']])})" for each in clustering["areas"]}
+    pilots = {each["area"]: f" (pilot {listing([each['pilot']])})" for each in clustering["areas"]}
     return [
         f"Areas: {clustering['k']}, {state} after {clustering['observations']:,} observations ({figures})",
-        *(f"  area {area}{pilots.get(area, '')}: {names(buses)}" for area, buses in sorted(members.items())),
-        *([f"Critical buses: {names(clustering['critical_buses'])}"] if clustering["critical_buses"] else []),
+        *(f"  area {area}{pilots.get(area, '')}: {listing(buses)}" for area, buses in sorted(members.items())),
+        *([f"Critical buses: {listing(clustering['critical_buses'])}"] if clustering["critical_buses"] else []),
     ]

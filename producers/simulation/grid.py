@@ -3,7 +3,9 @@
 import copy
 import inspect
 import logging
+import json
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 import pandapower
 import pandapower.networks
 from pandapower.pypower import idx_brch, idx_bus
+from pandapower.pypower.makeBdc import calc_b_from_branch
 
 from phasorwatch.stream.arrays import Bools, Complexes, Floats, Ints
 from phasorwatch.stream.errors import InputError
@@ -49,6 +52,10 @@ class Grid:
     branch_admittance: Complexes
     """branches × 2 × 2."""
     is_transformer: Bools
+    branch_susceptance: Floats
+    branch_shift_rad: Floats
+    shunt_conductance: Floats
+    """These three make the DC model. The last is for each node."""
 
     @classmethod
     def load(cls, case: str) -> "Grid":
@@ -57,10 +64,9 @@ class Grid:
             return cls.solve(_read_network(case), case)
 
     @classmethod
-    def solve(cls, net: Any, name: str = "the network") -> "Grid":
+    def solve(cls, net: Any, name: str = "the network", start: str = "auto") -> "Grid":
         try:
-            with warnings.catch_warnings(action="ignore"):
-                pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True)
+            _run_power_flow(net, start)
         except (pandapower.LoadflowNotConverged, UserWarning) as error:
             raise InputError(f"the power flow of {name} has no solution: {error}") from error
         solved, lookups = net._ppc["internal"], net._pd2ppc_lookups
@@ -97,12 +103,38 @@ class Grid:
             branch_ends=ends,
             branch_admittance=np.moveaxis(np.array(two_port), -1, 0),
             is_transformer=is_transformer[solved["branch_is"]],
+            branch_susceptance=calc_b_from_branch(solved["branch"], len(ends)).real,
+            branch_shift_rad=np.radians(solved["branch"][:, idx_brch.SHIFT].real),
+            shunt_conductance=solved["bus"][:, idx_bus.GS] / base_mva,
         )
 
     @property
     def injection(self) -> Complexes:
         """Net power into the network at each node."""
         return np.asarray(self.voltage * np.conj(self.admittance @ self.voltage))
+
+    @property
+    def unsupplied(self) -> tuple[str, ...]:
+        """Buses that are in service and have no path to a slack bus."""
+        return tuple(_bus_names(self.net)[self.net.bus.in_service & self.net.res_bus.vm_pu.isna()])
+
+    @property
+    def areas(self) -> Ints:
+        """The case's own area of each bus, numbered from 0; -1 where it states none."""
+        return np.asarray(self._bus_table.zone.factorize()[0])
+
+    @property
+    def coordinates(self) -> Floats | None:
+        """buses × 2, if the case places every bus."""
+        try:
+            places = np.array([json.loads(geo)["coordinates"][:2] for geo in self._bus_table.geo], float)
+        except (TypeError, ValueError, KeyError):
+            return None
+        return places if np.isfinite(places).all() and np.ptp(places, axis=0).any() else None
+
+    @property
+    def _bus_table(self) -> Any:
+        return self.net.bus[self.net.res_bus.vm_pu.notna()]
 
     def index(self, bus: str) -> int:
         if bus not in self.buses:
@@ -129,10 +161,40 @@ class Grid:
         pandapower.create_load(net, self._label(bus), p_mw, q_mvar)
         return Grid.solve(net, f"the grid with {p_mw:g} MW more at bus {bus}")
 
+    def with_slack(self, bus: str) -> "Grid":
+        """The same operating point, with another bus as the slack."""
+        net, label = copy.deepcopy(self.net), self._label(bus)
+        for old, fed in zip(net.ext_grid.itertuples(), net.res_ext_grid.p_mw, strict=True):
+            pandapower.create_gen(net, old.bus, fed, old.vm_pu, in_service=old.in_service)
+        net.gen.loc[net.gen.slack, "p_mw"] = net.res_gen.p_mw
+        net.gen.slack, net.ext_grid.in_service = False, False
+        pandapower.create_ext_grid(net, label, *net.res_bus.loc[label, ["vm_pu", "va_degree"]])
+        return Grid.solve(net, f"the grid with bus {bus} as the slack", start="results")
+
+    def voltages_after(self, changes: Floats) -> Iterator[Complexes | None]:
+        """The AC power flow for each row of changes of active injection (cases × nodes); None if it has none."""
+        net = copy.deepcopy(self.net)
+        nodes, first_bus = np.unique(self.node, return_index=True)
+        added = pandapower.create_sgens(net, self._bus_table.index[first_bus], 0.0)
+        for change in changes:
+            net.sgen.loc[added, "p_mw"] = change[nodes] * self.base_mva
+            net.res_bus = self.net.res_bus.copy()
+            try:
+                _run_power_flow(net, "results")
+            except pandapower.LoadflowNotConverged:
+                yield None
+            else:
+                yield net._ppc["internal"]["V"]
+
     def _label(self, bus: str) -> int:
         self.index(bus)
         names = _bus_names(self.net)
         return int(names.index[names == bus][0])
+
+
+def _run_power_flow(net: Any, start: str) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True, init=start)
 
 
 def _bus_names(net: Any) -> Any:

@@ -104,14 +104,30 @@ def _lloyd(points: Floats, labels: Ints, nearer: float) -> float:
     return total
 
 
-def cold_fit(points: Floats, k: int, seed: int, starts: int = 10) -> Ints:
-    """The best of several k-means++ starts. It has fewer than k areas if fewer buses differ."""
+def distinct(points: Floats) -> int:
+    """How many of the points differ, which is the most clusters that they can make."""
+    return len(np.unique(np.linspace(1, 2, len(points)) @ points))
+
+
+def full_fit(points: Floats, k: int, seed: int, starts: int = 10, weights: Floats | None = None) -> tuple[Ints, Floats]:
+    """The labels and centres of the best of several k-means++ starts: fewer than k if fewer points differ."""
     from sklearn.cluster import KMeans
 
-    sample = points[:, _sample(points)].T.astype(float)  # scikit-learn is slower on float32
-    k = min(k, len(np.unique(sample @ np.linspace(1, 2, sample.shape[1]))))
-    centres = KMeans(k, n_init=starts, random_state=seed).fit(sample).cluster_centers_
-    return _refine(points, centres)
+    rows = points.T.astype(float)  # scikit-learn is slower on float32
+    fit = KMeans(min(k, distinct(rows.T)), n_init=starts, random_state=seed).fit(rows, sample_weight=weights)
+    return fit.labels_.astype(np.int64), fit.cluster_centers_
+
+
+def cold_fit(points: Floats, k: int, seed: int) -> Ints:
+    """A full fit of a sample of the buses, taken to all of them."""
+    return _refine(points, full_fit(points[:, _sample(points)], k, seed)[1])
+
+
+def nearest_members(points: Floats, labels: Ints) -> Ints:
+    """For each cluster, its point that is nearest its centroid."""
+    k = int(labels.max()) + 1
+    distances = squared_distances(points, centroids(points, labels, k))
+    return np.asarray(np.where(labels == np.arange(k)[:, None], distances, np.inf).argmin(axis=1))
 
 
 def sweep(points: Floats, candidates: range, seed: int, starts: int = 8) -> dict[int, float]:

@@ -1,8 +1,11 @@
 """How alike two partitions are, and how good one is. Labels are integers from 0."""
 
+from typing import Any
+
 import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.events import significant
 
 _SILHOUETTE_SAMPLE = 1000  # the exact score is quadratic in the buses
 
@@ -50,6 +53,16 @@ def davies_bouldin(points: Floats, labels: Ints) -> float | None:
     if not 1 < len(np.unique(labels)) < len(labels):
         return None
     return float(davies_bouldin_score(points.T.astype(float), labels))
+
+
+def couplings(centres: Floats) -> list[dict[str, Any]]:
+    """The low-rank graph: every pair of centres. Coupling is 1 for the nearest pair, and falls as 1/distance."""
+    ones, others = np.triu_indices(len(centres), 1)
+    apart = np.linalg.norm(centres[ones] - centres[others], axis=1) + 1e-30
+    return [
+        {"from": int(one), "to": int(other), "coupling": significant(coupling)}
+        for one, other, coupling in zip(ones, others, apart.min(initial=np.inf) / apart, strict=True)
+    ]
 
 
 def even_sample(order_by: Floats | Ints, size: int) -> Ints:

@@ -121,6 +121,11 @@ _BACKFILL = (
     Option("openmetrics_step_s", "time between their samples", number(1, 3600), 15.0, "S"),
 )
 
+_TIE_LINES = Option(
+    "tie_lines", "such as 25-26,17-18; by default the lines between the case's areas, or areas found", metavar="LINES"
+)
+_ZONES = Option("k", "number of zones; by default the best silhouette decides", number(2, 200, whole=True), metavar="N")
+
 COMMANDS = {
     "demo": Command(
         "monitor a simulated IEEE 39 grid with disturbances, in one process",
@@ -196,6 +201,22 @@ COMMANDS = {
             "nargs": "?",
             "help": "a table like that of events --csv, with fault_type corrected",
         },
+    ),
+    "topology": Command(
+        "identify the lines and zones from measured angles and injections",
+        {
+            "options": (
+                _JSON,
+                _TIE_LINES,
+                _ZONES,
+                _SEED,
+                Option("base_mva", "base of the per-unit susceptances", number(0.000001), 100.0, "MVA"),
+                Option("window_s", "length of one observation; by default it is chosen", number(0.001), metavar="S"),
+                _DURATION,
+            ),
+            "reading": READING,
+        },
+        {**_SOURCES, "metavar": "FILE"},
     ),
     "config": Command(
         "check a config file, and print the monitor's settings in force", {**_MONITOR, "output": (_JSON,)}
