@@ -1,0 +1,1 @@
+"""The network as identified from measured angles and injections."""
