@@ -4,22 +4,21 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from phasorwatch.stream.baseline import Baseline
 from phasorwatch.stream.voltage import histogram
+from phasorwatch.studies import plots
 
 _MOST_NAMED = 6
-_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's, for all eyes
 
 
 def plot(baseline: Baseline, path: Path) -> None:
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    figure = plots.new_figure(11, 4.2)
     density, tails = figure.subplots(1, 2, sharex=True)
     edges, total = histogram.EDGES, baseline.counts.sum(axis=1)
     widths = np.diff(np.log(edges))  # they differ a little, which would show as teeth
     density.stairs(
-        np.maximum(total[:-1] * widths.mean() / widths, 0.5), edges, fill=True, baseline=0.5, color="#0072B2"
+        np.maximum(total[:-1] * widths.mean() / widths, 0.5), edges, fill=True, baseline=0.5, color=plots.COLOURS[0]
     )
     density.set(xscale="log", yscale="log", ylabel="Frames", title=f"All {len(baseline.buses):,} sites together")
 
@@ -28,8 +27,8 @@ def plot(baseline: Baseline, path: Path) -> None:
     tails.add_collection(
         LineCollection([np.column_stack([edges, site]) for site in shares.T], colors="0.7", linewidths=0.5)
     )
-    for bus, colour in zip(list(baseline.defective())[:_MOST_NAMED], _COLOURS, strict=False):
-        tails.plot(edges, shares[:, baseline.buses.index(bus)], color=colour, label=" " + bus.replace("$", r"\$"))
+    for bus, colour in zip(list(baseline.defective())[:_MOST_NAMED], plots.COLOURS, strict=False):
+        tails.plot(edges, shares[:, baseline.buses.index(bus)], color=colour, label=plots.literal(bus))
     tails.set(
         yscale="log",
         ylim=(0.5 / baseline.frames.max(), 1.5),
@@ -41,4 +40,4 @@ def plot(baseline: Baseline, path: Path) -> None:
     for axes in (density, tails):
         axes.set(xlabel="Voltage deviation ΔV", xlim=(edges[0], 2 * edges[np.flatnonzero(total)[-1]]))
         axes.grid(alpha=0.3)
-    figure.savefig(path, dpi=120)
+    plots.save(figure, path)

@@ -28,6 +28,15 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     assert re.search(r"sag \d+ SLG 16\n", capsys.readouterr().out)
 
 
+@pytest.mark.parametrize("page", ["zones.md"])
+def test_the_examples_of_a_study_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = [line for block in blocks(f"docs/{page}", "sh") for line in block.splitlines()]
+    assert all([succeed(*shlex.split(line)[1:]) for line in lines][-1:])
+    for example in blocks(f"docs/{page}", "python"):
+        exec(example)
+
+
 def test_every_other_command_in_the_docs_parses():
     shown = [line for page in PAGES for block in blocks(page, "console") for line in block.splitlines()]
     commands = [found[1] for line in shown if (found := re.search(r"(?:^| )phasorwatch (.*)", line))]

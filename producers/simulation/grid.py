@@ -2,10 +2,9 @@
 
 import copy
 import inspect
-import logging
 import json
+import logging
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from pandapower.pypower.makeBdc import calc_b_from_branch
 
 from phasorwatch.stream.arrays import Bools, Complexes, Floats, Ints
 from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.placement import graph_positions
 
 logging.getLogger("pandapower").setLevel(logging.ERROR)  # it warns about its own bundled cases
 
@@ -64,9 +64,15 @@ class Grid:
             return cls.solve(_read_network(case), case)
 
     @classmethod
+    def of(cls, case: str | Path | Any) -> "Grid":
+        """The same, or a pandapower network in memory, which is left as it is."""
+        return cls.solve(copy.deepcopy(case)) if isinstance(case, pandapower.pandapowerNet) else cls.load(str(case))
+
+    @classmethod
     def solve(cls, net: Any, name: str = "the network", start: str = "auto") -> "Grid":
         try:
-            _run_power_flow(net, start)
+            with warnings.catch_warnings(action="ignore"):
+                pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True, init=start)
         except (pandapower.LoadflowNotConverged, UserWarning) as error:
             raise InputError(f"the power flow of {name} has no solution: {error}") from error
         solved, lookups = net._ppc["internal"], net._pd2ppc_lookups
@@ -124,13 +130,21 @@ class Grid:
         return np.asarray(self._bus_table.zone.factorize()[0])
 
     @property
-    def coordinates(self) -> Floats | None:
-        """buses × 2, if the case places every bus."""
+    def positions(self) -> Floats:
+        """nodes × 2, for drawing: the case's own if it places every bus."""
+        nodes = len(self.voltage)
         try:
-            places = np.array([json.loads(geo)["coordinates"][:2] for geo in self._bus_table.geo], float)
+            stated = np.array([json.loads(geo)["coordinates"][:2] for geo in self._bus_table.geo], float)
         except (TypeError, ValueError, KeyError):
-            return None
-        return places if np.isfinite(places).all() and np.ptp(places, axis=0).any() else None
+            stated = np.zeros((1, 2))
+        if not np.ptp(stated, axis=0).max() > 0:
+            return graph_positions(self.branch_ends, nodes)
+        positions = np.full((nodes, 2), np.nan)
+        positions[self.node] = stated
+        for one, other in (self.branch_ends.T, self.branch_ends.T[::-1]):  # a star point lies on a neighbour
+            hidden = np.isnan(positions[one, 0]) & ~np.isnan(positions[other, 0])
+            positions[one[hidden]] = positions[other[hidden]]
+        return np.where(np.isnan(positions), stated.mean(axis=0), positions)
 
     @property
     def _bus_table(self) -> Any:
@@ -171,20 +185,13 @@ class Grid:
         pandapower.create_ext_grid(net, label, *net.res_bus.loc[label, ["vm_pu", "va_degree"]])
         return Grid.solve(net, f"the grid with bus {bus} as the slack", start="results")
 
-    def voltages_after(self, changes: Floats) -> Iterator[Complexes | None]:
-        """The AC power flow for each row of changes of active injection (cases × nodes); None if it has none."""
-        net = copy.deepcopy(self.net)
-        nodes, first_bus = np.unique(self.node, return_index=True)
-        added = pandapower.create_sgens(net, self._bus_table.index[first_bus], 0.0)
-        for change in changes:
-            net.sgen.loc[added, "p_mw"] = change[nodes] * self.base_mva
-            net.res_bus = self.net.res_bus.copy()
-            try:
-                _run_power_flow(net, "results")
-            except pandapower.LoadflowNotConverged:
-                yield None
-            else:
-                yield net._ppc["internal"]["V"]
+    def ward_equivalent(self, inside: Ints, boundary: Ints) -> "Grid":
+        """pandapower's: these buses are kept, and all others become fixed injections and branches at the boundary."""
+        from pandapower.grid_equivalents import get_equivalent
+
+        kept = [self._bus_table.index[buses].tolist() for buses in (boundary, inside)]
+        with warnings.catch_warnings(action="ignore"):
+            return Grid.solve(get_equivalent(self.net, "ward", *kept), "the Ward equivalent")
 
     def _label(self, bus: str) -> int:
         self.index(bus)
@@ -192,9 +199,8 @@ class Grid:
         return int(names.index[names == bus][0])
 
 
-def _run_power_flow(net: Any, start: str) -> None:
-    with warnings.catch_warnings(action="ignore"):
-        pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True, init=start)
+def write_network(net: Any, path: Path) -> None:
+    path.write_text(pandapower.to_json(net), "utf-8")
 
 
 def _bus_names(net: Any) -> Any:

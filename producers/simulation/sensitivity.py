@@ -1,11 +1,16 @@
 """The AC power flow, linearised: a solve costs microseconds where a full power flow costs milliseconds."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from phasorwatch.producers.simulation.grid import Grid
 from phasorwatch.stream.arrays import Complexes, Floats
+
+_MOST_STEPS, _LEAST_GAIN, _TOLERANCE_PU = 60, 0.5, 1e-9
+_DIVERGED_PU, _COLLAPSED_PU = 3.0, 0.3
 
 
 class Sensitivity:
@@ -31,8 +36,30 @@ class Sensitivity:
     def respond(self, load_change: Floats) -> tuple[Floats, Floats, Complexes]:
         """From relative load changes (cases × loads): the changes of angle in radians, of magnitude relative
         to its value, and of injection in per unit (each cases × nodes)."""
-        drawn = self._loads @ load_change.T
-        state = self._factors.solve(-np.vstack([drawn[self._free_angle].real, drawn[self._free_magnitude].imag]))
-        angle, magnitude = np.zeros((2, *drawn.shape))
+        return self.respond_to_nodes(-(self._loads @ load_change.T))
+
+    def respond_to_nodes(self, injected: Complexes) -> tuple[Floats, Floats, Complexes]:
+        """The same, from changes of injection (nodes × cases)."""
+        state = self._factors.solve(np.vstack([injected[self._free_angle].real, injected[self._free_magnitude].imag]))
+        angle, magnitude = np.zeros((2, *injected.shape))
         angle[self._free_angle], magnitude[self._free_magnitude] = np.split(state, [len(self._free_angle)])
         return angle.T, magnitude.T, (self._by_state @ state).T
+
+    def solve(self, grid: Grid, change: Floats) -> Complexes | None:
+        """The voltages after a change of active injection at each node of this grid, or None if there are none.
+
+        Newton's method, with a new Jacobian only when the last one stops gaining: most steps are one solve.
+        """
+        target, sensitivity, last = grid.injection + change, self, np.inf
+        for _ in range(_MOST_STEPS):
+            angle, magnitude, _ = sensitivity.respond_to_nodes((target - grid.injection)[:, None])
+            step = np.abs(angle + 1j * magnitude).max()
+            if step > _LEAST_GAIN * last:
+                if step > _DIVERGED_PU or np.abs(grid.voltage).min() < _COLLAPSED_PU:
+                    return None
+                sensitivity, last = Sensitivity(grid), np.inf
+                continue
+            grid, last = replace(grid, voltage=grid.voltage * np.exp(magnitude[0] + 1j * angle[0])), step
+            if step < _TOLERANCE_PU:
+                return grid.voltage
+        return None

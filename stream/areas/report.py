@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from phasorwatch.stream.areas import kmeans, scores
+from phasorwatch.stream.areas.critical import critical_buses
 from phasorwatch.stream.areas.tracker import FIRST_FIT, AreaTracker
 from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.events import significant
@@ -55,13 +56,12 @@ class AreaReport:
 
     @cached_property
     def pilots(self) -> list[dict[str, Any]]:
-        """Each area's bus nearest its centroid, ranked by the share of all motion that it alone explains."""
+        """Each area's critical bus, ranked by the share of all motion that it alone explains."""
         if self._labelled is None:
             return []
         buses, points, labels = self._labelled
         pilots = []
-        for area, distances in enumerate(kmeans.squared_distances(points, self._centroids)):
-            pilot = int(np.where(labels == area, distances, np.inf).argmin())
+        for area, pilot in enumerate(critical_buses(points, labels)):
             direction = points[:, pilot] / (np.linalg.norm(points[:, pilot]) or 1)
             explained = np.square(direction @ points).sum() / np.square(points).sum()
             size = int((labels == area).sum())
@@ -72,19 +72,9 @@ class AreaReport:
 
     @cached_property
     def graph(self) -> list[dict[str, Any]]:
-        """Every pair of areas. Coupling is 1 for the pair that moves most alike, and falls as 1/distance."""
         if self._labelled is None:
             return []
-        ones, others = np.triu_indices(len(self._centroids), 1)
-        apart = np.linalg.norm(self._centroids[ones] - self._centroids[others], axis=1) + 1e-30
-        return [
-            {"from": int(one), "to": int(other), "coupling": significant(apart.min() / distance)}
-            for one, other, distance in zip(ones, others, apart, strict=True)
-        ]
-
-    @cached_property
-    def _centroids(self) -> Floats:
-        return kmeans.centroids(self.all_points.astype(float), self.all_labels, self.k or 0)
+        return scores.couplings(kmeans.centroids(*self._labelled[1:], self.k or 0))
 
     def to_dict(self) -> dict[str, Any]:
         figures = ("r_pos", "r_pos_split", "silhouette", "davies_bouldin", "variation_of_information")

@@ -102,14 +102,16 @@ def _between_areas(network: Network) -> Ints:
     pairs = pairs[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
     if not len(pairs):
         raise InputError("the network has no line between two buses")
-    for find in (lambda: network.stated_areas, lambda: _two_areas(network)[network.node]):
-        if (areas := find()) is not None:
-            sides = areas[pairs]
-            crossing = (sides[:, 0] != sides[:, 1]) & (sides.min(axis=1) >= 0)
-            if crossing.any():
-                ordered = np.take_along_axis(pairs, sides.argsort(axis=1), axis=1)
-                return np.unique(ordered[crossing], axis=0)
-    raise InputError("no line divides the network into areas: name the tie-lines")
+    ties = pairs[:0] if network.stated_areas is None else _crossing(pairs, network.stated_areas)
+    if not len(ties) and not len(ties := _crossing(pairs, _two_areas(network)[network.node])):
+        raise InputError("no line divides the network into areas: name the tie-lines")
+    return ties
+
+
+def _crossing(pairs: Ints, areas: Ints) -> Ints:
+    sides = areas[pairs]
+    ordered = np.take_along_axis(pairs, sides.argsort(axis=1), axis=1)
+    return np.unique(ordered[(sides[:, 0] != sides[:, 1]) & (sides.min(axis=1) >= 0)], axis=0)
 
 
 def _two_areas(network: Network) -> Ints:

@@ -127,6 +127,25 @@ def test_the_report_names_a_pilot_for_each_area_and_couples_every_pair():
     assert 0 < report["davies_bouldin"] < 1
 
 
+@pytest.mark.parametrize("case", ["case39", "case57", "case300"])
+def test_the_critical_buses_predict_the_others_better_than_95_percent_of_random_sets(case):
+    block, _ = simulate(case, 700, rate_fps=10, seed=5)
+    chosen = [block.layout.bus_index[bus] for bus in summary(block.slice(0, 3000))["clustering"]["critical_buses"]]
+    angles = np.unwrap(block.quantity("va_ang")[3000:].astype(float), period=360, axis=0).reshape(400, 10, -1).mean(1)
+    angles -= angles.mean(axis=1, keepdims=True)
+
+    def error(buses):
+        known, others = np.c_[angles[:, buses], np.ones(400)], np.delete(angles, buses, axis=1)
+        return np.square(known[200:] @ np.linalg.lstsq(known[:200], others[:200])[0] - others[200:]).mean()
+
+    rng = np.random.default_rng(0)
+    beaten = np.mean(
+        [error(rng.choice(angles.shape[1], len(chosen), replace=False)) for _ in range(400)] > error(chosen)
+    )
+    print(case, len(chosen), beaten)
+    assert beaten > 0.95
+
+
 def test_without_angles_the_areas_come_from_magnitudes():
     rng, groups = np.random.default_rng(0), np.arange(12) % 3
     slow = np.repeat(rng.normal(0, 5e-4, (150, 3)), 30, axis=0)[:, groups]

@@ -1,13 +1,13 @@
 """phasorwatch baseline"""
 
 import json
-import warnings
 from argparse import Namespace
 
 from phasorwatch.cli import wiring
 from phasorwatch.cli.progress import progress_bar
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import printable
+from phasorwatch.studies import plots
 from phasorwatch.studies.baseline import learn_baseline
 
 
@@ -15,11 +15,8 @@ def run(arguments: Namespace) -> None:
     if arguments.out is None:
         raise InputError("baseline needs --out FILE")
     picture = arguments.plot or arguments.out.with_name(arguments.out.name + ".png")
-    if picture.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{picture}: a plot must end in .png, .svg or .pdf")
-    for path in (arguments.out, picture):  # before hours of work, not after
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: there is no folder {path.parent}")
+    plots.check_output(arguments.out)
+    plots.check_plot(picture)
     with progress_bar("learning") as advance:
         baseline = learn_baseline(
             arguments.sources,
@@ -34,8 +31,7 @@ def run(arguments: Namespace) -> None:
 
     from phasorwatch.studies.baseline_plot import plot
 
-    with warnings.catch_warnings(action="ignore"):  # a font without some letter of a bus's name
-        plot(baseline, picture)
+    plot(baseline, picture)
     frames, defective = int(baseline.frames.max()), baseline.defective()
     if arguments.json:
         print(

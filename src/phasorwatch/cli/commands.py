@@ -77,6 +77,7 @@ _SOURCES = {
     "nargs": "+",
     "help": "files, folders, globs, or tcp:// and udp:// addresses",
 }
+_CASE = {"dest": "case", "metavar": "CASE", "help": "such as case39 or case300, or a pandapower .json or .xlsx file"}
 _SCENARIO = (
     Option("rate", "frames/s", number(10, 120), 30.0, "FPS"),
     _SEED,
@@ -155,7 +156,7 @@ COMMANDS = {
             "scenario": _SCENARIO,
             "Kafka": KAFKA,
         },
-        {"dest": "case", "metavar": "CASE", "help": "such as case39 or case300, or a pandapower .json or .xlsx file"},
+        _CASE,
     ),
     "replay": Command(
         "publish recordings or live PMUs to Kafka",
@@ -202,6 +203,30 @@ COMMANDS = {
             "help": "a table like that of events --csv, with fault_type corrected",
         },
     ),
+    "zones": Command(
+        "group a network's buses into zones, and build its equivalent",
+        {
+            "options": (
+                _JSON,
+                _TIE_LINES,
+                _ZONES,
+                Option("max_error", "take the fewest zones with this net flow error", number(0), metavar="PERCENT"),
+                Option("max_k", "most zones that the silhouette may choose", number(2, 200, whole=True), 10, "N"),
+                Option(
+                    "equivalent",
+                    "fitted shift factors, or the paper's merged lines",
+                    choice("fitted", "paper"),
+                    "fitted",
+                    "fitted|paper",
+                ),
+                Option("ac", "also fit and test it on AC power flows", flag, False),
+                Option("out", "write the reduced network for pandapower", Path, metavar="FILE.json"),
+                Option("plot", "draw the zones and their graph, as .png, .svg or .pdf", Path, metavar="FILE"),
+                _SEED,
+            )
+        },
+        _CASE,
+    ),
     "topology": Command(
         "identify the lines and zones from measured angles and injections",
         {
@@ -217,6 +242,17 @@ COMMANDS = {
             "reading": READING,
         },
         {**_SOURCES, "metavar": "FILE"},
+    ),
+    "reproduce": Command(
+        "run the k-means++ paper's case study again",
+        {
+            "options": (
+                Option("folder", "where to write its tables and plots", Path, Path("study"), "DIR"),
+                _SEED,
+                _JSON,
+            )
+        },
+        {"dest": "cases", "metavar": "CASE", "nargs": "*", "help": "case39 or case300; by default both"},
     ),
     "config": Command(
         "check a config file, and print the monitor's settings in force", {**_MONITOR, "output": (_JSON,)}

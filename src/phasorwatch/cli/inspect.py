@@ -10,11 +10,10 @@ from typing import Any
 from phasorwatch.cli import wiring
 from phasorwatch.cli.logs import log
 from phasorwatch.cli.progress import with_progress
-from phasorwatch.consumers.wording import names
 from phasorwatch.producers.naming.conversion import NothingUnderstoodError
 from phasorwatch.producers.recording import Recording
 from phasorwatch.stream.errors import InputError
-from phasorwatch.stream.text import printable
+from phasorwatch.stream.text import listing, printable
 from phasorwatch.studies.inspection import describe, survey
 
 _LIVE_S = 3.0
@@ -75,5 +74,5 @@ def _lines(report: dict[str, Any]) -> list[str]:
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     for column in report["ignored"]:
         reasons[column["reason"]][column["column"] or "(no name)"] = None
-    lines += [f"Ignored, {reason}: {names(list(columns))}" for reason, columns in reasons.items()]
+    lines += [f"Ignored, {reason}: {listing(list(columns))}" for reason, columns in reasons.items()]
     return lines + [f"Note: {printable(note)}" for note in report["notes"]]
