@@ -47,7 +47,7 @@ def main():
     for case, count in (("case39", 120), ("case300", 1000)):
         samples = [dc(case, count, seed) for seed in SEEDS]
         compare(f"{count} DC snapshots", case, samples, "at least 0.97")
-        own, theirs = (best_of(lambda f=f, s=samples[0]: f(*s), 2) for f in (topology_of, per_bus_nnls))
+        own, theirs = (best_of(lambda f=f, s=samples[0]: f(*s), 3) for f in (topology_of, per_bus_nnls))
         report("  time", own, "s")
         report("  time of NNLS per bus", theirs, "s")
         report("  times as fast", theirs / own, target="at least 2")

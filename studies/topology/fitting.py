@@ -16,6 +16,8 @@ _FREE_PIVOTS, _MOST_PIVOTS = 4, 8  # block pivoting can cycle, so the later pivo
 _LEAST_ERROR = 0.01  # of an injection's own spread: the linear model is no truer than this
 _SMALLEST_INJECTION = 0.1  # of the typical spread, for that purpose, at a bus that injects less
 _LEAST_ANGLE_ERROR_RAD = 1e-12
+_MOST_GROWTH = 100.0  # of a variance in one step
+_STIFFEST = 1e4  # times the median susceptance: a line whose angle is lost in noise would stiffen without end
 _ALIKE_OBSERVATIONS = 30  # PMUs are taken to be equally noisy, with the weight of so many observations
 
 
@@ -48,8 +50,9 @@ def improve_lines(model: Model, new: Ints | None = None) -> Model:
     now = np.pad(model.susceptance, (0, len(ends) - len(model.ends)))
     lowest = np.where(now * across(model.reactance, ends) > _MAIN_PATH, now / MOST_SHRINKING, 0)
     move = _bounded_move(model.information(ends, ends), model.score(ends), now, lowest - now)
+    stiffest = _STIFFEST * np.median(model.susceptance)
     for share in _STEP_SHARES:
-        trial = with_lines(model, ends, now + share * move)
+        trial = with_lines(model, ends, np.minimum(now + share * move, np.maximum(now, stiffest)))
         if trial is not None and trial.deviance < model.deviance:
             return trial
     return model
@@ -76,8 +79,12 @@ def improve_noise(model: Model) -> Model:
     seen, expected = model.error_shares()
     seen *= count / max(count - len(model.ends) / len(power), 1)  # the fitted lines have taken up some
     least = _LEAST_ERROR**2 * np.maximum(power, _SMALLEST_INJECTION**2 * moments.typical_injection)
-    injection = np.maximum(noise.injection * seen[0] / expected[0], least)
+    injection = np.clip(noise.injection * seen[0] / expected[0], least, _MOST_GROWTH * noise.injection + least)
     alike = np.median(noise.angle) * seen[1].sum() / expected[1].sum()
     weight = _ALIKE_OBSERVATIONS / count
     angle = (noise.angle * seen[1] + weight * alike) / (expected[1] + weight)
-    return Model(moments, model.ends, model.susceptance, Noise(injection, np.maximum(angle, _LEAST_ANGLE_ERROR_RAD**2)))
+    angle = np.clip(angle, _LEAST_ANGLE_ERROR_RAD**2, _MOST_GROWTH * noise.angle)
+    try:
+        return Model(moments, model.ends, model.susceptance, Noise(injection, angle))
+    except np.linalg.LinAlgError:  # the variances are too far apart for the precision of a float
+        return model

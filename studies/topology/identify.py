@@ -109,7 +109,16 @@ def _topology(observations: Observations, names: tuple[str, ...], metered: Bools
     buses, count, offered = observations.buses, observations.count, observations.offered
     with one_thread():
         lines = find_lines(observations, metered[buses])
-    lost = f"{offered - count:,} of {offered:,} observations were not used, since some bus had no good data in them."
+    remarks = []
+    if count < _NOTABLY_FEWER * offered:
+        remarks.append(
+            f"{offered - count:,} of {offered:,} observations were not used, for want of good data at some bus."
+        )
+    if observations.jumps:
+        remarks.append(
+            f"The angles jump to a new level {observations.jumps:,} time(s). If lines were switched, "
+            "the result mixes the networks before and after."
+        )
     return Topology(
         tuple(names[bus] for bus in buses),
         lines,
@@ -117,7 +126,7 @@ def _topology(observations: Observations, names: tuple[str, ...], metered: Bools
         base_mva,
         count,
         left_out=tuple(names[bus] for bus in np.setdiff1d(np.arange(len(names)), buses)),
-        remarks=(lost,) if count < _NOTABLY_FEWER * offered else (),
+        remarks=tuple(remarks),
     )
 
 

@@ -11,14 +11,15 @@ import numpy as np
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.topology import search, selection
-from phasorwatch.studies.topology.likelihood import Model, across
-from phasorwatch.studies.topology.moments import Moments
+from phasorwatch.studies.topology.islands import between_islands
+from phasorwatch.studies.topology.moments import CHANCE, Moments
 from phasorwatch.studies.topology.observations import LEAST_BUSES, Observations
 
-_CHANCE = 3.5  # standard errors
 _CONSTANT = 1e-6  # of an injection's own size or of the largest spread: float32 rounding
 _UNFELT = 0.7  # an injection of whose variance the lines leave this share unexplained is noise on a constant
 _SAME_ANGLE, _NEARLY_SAME_ANGLE = 1e-3, 0.1  # of a typical line's swing; moving voltages turn a generator a little
+_INEXACT = 2.0  # a misfit at which the model's errors equal the noise
+_MODEL_ERROR = 0.1  # of a typical injection's spread: about what the DC model misses of an AC flow
 _UNBOUNDED = 0.7  # a relative standard error at which the damping says more than the data
 _LEVELS_AGREE = 0.25  # losses keep mean flows this far from the DC model; arbitrary offsets, much further
 _WIDEST_ANGLE_RAD = np.radians(25)  # beyond it, a transformer's 30° shift is the likelier cause
@@ -37,6 +38,8 @@ class Lines:
     """For each bus: its injection is constant, or what varies of it has no effect on the angles."""
     misfit: Floats
     """For each bus."""
+    noise_share: float
+    """Of the variance of the angle across a typical line."""
     load_positive: bool
 
 
@@ -44,7 +47,7 @@ def find_lines(observations: Observations, metered: Bools) -> Lines:
     moments, steady, sign = _oriented(observations)
     mean_pu = sign * observations.mean_injection_pu
     power = observations.moments.injections.diagonal()
-    fixed = np.abs(mean_pu) > np.maximum(_CHANCE * np.sqrt(power), np.sqrt(_CONSTANT) * np.abs(mean_pu).max())
+    fixed = np.abs(mean_pu) > np.maximum(CHANCE * np.sqrt(power), np.sqrt(_CONSTANT) * np.abs(mean_pu).max())
 
     parent = _parents(moments, steady & metered, fixed, np.zeros(len(steady)), _SAME_ANGLE)
     core = np.flatnonzero(parent < 0)
@@ -52,15 +55,17 @@ def find_lines(observations: Observations, metered: Bools) -> Lines:
     steady[core] |= metered[core] & (found.model.noise.injection > _UNFELT * moments.injections.diagonal()[core])
     angle_variance = np.full(len(steady), np.median(found.model.noise.angle))
     noisy = _parents(moments, steady & metered & (fixed | (parent >= 0)), fixed, angle_variance, _NEARLY_SAME_ANGLE)
-    if (noisy[core] >= 0).any():
+    # Where little noise hides the model's own errors, the search would bend the lines of steady buses to fit them.
+    inexact = steady[core].any() and np.median(found.misfit) > _INEXACT
+    if inexact or (noisy[core] >= 0).any():
         parent, core = noisy, np.flatnonzero(noisy < 0)
-        found = search.search(moments.select(core))
+        found = search.search(moments.select(core).blurred(_MODEL_ERROR * inexact))
 
     model, followers = found.model, np.flatnonzero(parent >= 0)
     error = np.sqrt(selection.covariance_of_lines(model).diagonal())
     bounded = error < _UNBOUNDED * model.susceptance
     error *= np.sqrt(search.at_lines(found.misfit, model.ends))
-    real = ~_idle_bridges(model, metered[core])
+    real = ~between_islands(model, metered[core])
     ends, hung = core[model.ends[real]], np.column_stack([followers, parent[followers]])
     by_level = _from_mean_flow(observations.mean_angle_rad, mean_pu, ends, model.susceptance[real], hung)
     by_level[~fixed[followers]] = np.nan
@@ -74,6 +79,7 @@ def find_lines(observations: Observations, metered: Bools) -> Lines:
         follower=np.arange(len(ends) + len(hung)) >= len(ends),
         steady=steady & metered,
         misfit=misfit,
+        noise_share=float(np.median(model.noise.angle[model.ends].sum(axis=1) / model.moments.distance[*model.ends.T])),
         load_positive=sign < 0,
     )
 
@@ -92,7 +98,7 @@ def _oriented(observations: Observations) -> tuple[Moments, Bools, int]:
     moments = moments.scaled(1.0 * ~steady)
     # Σ p·θ is θᵀ·L·θ, which is positive when power flows from high angles to low.
     agreement = np.trace(moments.cross)
-    if agreement**2 * moments.degrees_of_freedom < _CHANCE**2 * np.vdot(moments.injections, moments.angles):
+    if agreement**2 * moments.degrees_of_freedom < CHANCE**2 * np.vdot(moments.injections, moments.angles):
         raise InputError(
             "the angles do not follow the injections more than by chance: there are too few observations "
             "for this much noise, or the columns are not of the same buses and times"
@@ -105,7 +111,7 @@ def _parents(moments: Moments, eligible: Bools, fixed: Bools, angle_variance: Fl
     """For each eligible bus whose angle copies another's, that bus; else -1."""
     distance, noise = moments.distance, angle_variance[:, None] + angle_variance
     swing = np.median(distance[*search.spanning_tree(distance).T])
-    alike = distance <= noise * (1 + _CHANCE * np.sqrt(2 / moments.degrees_of_freedom)) + tolerance**2 * swing
+    alike = distance <= noise * (1 + CHANCE * np.sqrt(2 / moments.degrees_of_freedom)) + tolerance**2 * swing
     parent = np.full(len(distance), -1)
     # A plant is a likelier dead end than a bus that injects nothing, which is mostly a junction.
     order = np.flatnonzero(eligible)[np.argsort(~fixed[eligible], kind="stable")]
@@ -116,24 +122,6 @@ def _parents(moments: Moments, eligible: Bools, fixed: Bools, angle_variance: Fl
             hosts = hosts & ~(eligible & fixed) if (hosts & ~(eligible & fixed)).any() else hosts
             parent[bus] = np.where(hosts, distance[bus], np.inf).argmin()
     return parent
-
-
-def _idle_bridges(model: Model, metered: Bools) -> Bools:
-    """The search keeps the network in one piece. A line that exists for no other reason is the only path between
-    two parts whose angles swing widely against each other, with no relation to what either part injects."""
-    moments, ends = model.moments, model.ends
-    swing = moments.distance[*ends.T]
-    idle = np.zeros(len(ends), bool)
-    for line in np.flatnonzero(model.susceptance * across(model.reactance, ends) > selection.BRIDGE):
-        i, j = ends[line]
-        angles = model.reactance[i] - model.reactance[j]
-        side = angles > (angles[i] + angles[j]) / 2
-        side = side if 2 * side.sum() <= len(side) else ~side
-        flow_by_angle = (moments.cross[side, i] - moments.cross[side, j]).sum()
-        chance = moments.injections[np.ix_(side, side)].sum() * swing[line] / moments.degrees_of_freedom
-        unrelated = flow_by_angle**2 <= _CHANCE**2 * chance + _CONSTANT * moments.typical_injection * swing[line]
-        idle[line] = unrelated and metered[side].all() and swing[line] > _CHANCE**2 * np.median(swing)
-    return idle
 
 
 def _from_mean_flow(angle_rad: Floats, injection_pu: Floats, ends: Ints, susceptance: Floats, hung: Ints) -> Floats:

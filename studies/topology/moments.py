@@ -6,6 +6,7 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
 
+CHANCE = 3.5  # standard errors that a moment reaches by chance in one test of 2,000
 _ROUNDING = 1e-12  # a variance this far below the others is what float32 leaves of a constant
 
 
@@ -52,6 +53,11 @@ class Moments:
     def select(self, buses: Ints) -> "Moments":
         both = np.ix_(buses, buses)
         return Moments(self.degrees_of_freedom, self.angles[both], self.cross[both], self.injections[both])
+
+    def blurred(self, share: float) -> "Moments":
+        """As if every injection had further noise, of this share of a typical one's spread."""
+        noise = share**2 * self.typical_injection * np.eye(len(self.injections))
+        return Moments(self.degrees_of_freedom, self.angles, self.cross, self.injections + noise)
 
     def scaled(self, factor: Floats) -> "Moments":
         """With each bus's injection multiplied by its factor."""

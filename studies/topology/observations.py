@@ -1,13 +1,15 @@
 """Averages frames into observations and gathers their moments, a stretch at a time, so that memory stays flat."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.topology.moments import Moments
-from phasorwatch.studies.topology.screening import Stretch
+from phasorwatch.studies.topology.screening import Stretch, is_wild
 
 LEAST_OBSERVATIONS = 15  # a bus of five lines and two error variances needs twice as many
 LEAST_BUSES = 2
@@ -33,6 +35,8 @@ class Observations:
     count: int
     offered: int
     """Windows with any data."""
+    jumps: int
+    """Lasting changes of the angles, as from switching."""
 
 
 class Gatherer:
@@ -42,7 +46,7 @@ class Gatherer:
         self._rate_fps, self._base_mva, self.window_frames = rate_fps, base_mva, window_frames
         self._first: Observations | None = None
         self._moments: Moments | None = None
-        self._count = self._offered = self._most_buses = 0
+        self._count = self._jumps = self._offered = self._most_buses = 0
         self._noise_variance: Floats | float = 0.0
 
     @property
@@ -62,18 +66,20 @@ class Gatherer:
         if len(buses) < LEAST_BUSES:
             return
         angle, injection = _complete(np.radians(angle[:, buses]), injection[:, buses] / self._base_mva)
-        if len(angle) < 2:
+        pieces = _between_jumps(angle) if window > 1 else [np.arange(len(angle))]
+        if not (pieces := [rows for rows in pieces if len(rows) > 1]):
             return
-        moments = Moments.of(angle, injection)
+        moments = reduce(add, (Moments.of(angle[rows], injection[rows]) for rows in pieces))
+        self._jumps += len(pieces) - 1
         self._moments = self._moments + moments if self._moments else moments
-        self._count += len(angle)
+        self._count += sum(map(len, pieces))
         if self._first is None:
             self.window_frames = window
             steps = np.diff(stretch.injection_mw[:, buses], axis=0) / self._base_mva
             if window > 1:
                 self._noise_variance = np.nansum(steps**2, axis=0) / (2 * window * np.isfinite(steps).sum(axis=0) + 1)
-            means = angle.mean(axis=0), injection.mean(axis=0)
-            self._first = Observations(buses, moments, *means, np.zeros(len(buses), bool), 0, 0)
+            means = angle[pieces[0]].mean(axis=0), injection[pieces[0]].mean(axis=0)
+            self._first = Observations(buses, moments, *means, np.zeros(len(buses), bool), 0, 0, 0)
 
     def result(self) -> Observations:
         first, moments = self._first, self._moments
@@ -86,7 +92,7 @@ class Gatherer:
             )
         steady = moments.injections.diagonal() <= _MOVING * self._noise_variance
         means = first.mean_angle_rad, first.mean_injection_pu
-        return Observations(first.buses, moments, *means, steady, self._count, self._offered)
+        return Observations(first.buses, moments, *means, steady, self._count, self._offered, self._jumps)
 
 
 def choose_window(injection: Floats, rate_fps: float) -> int:
@@ -113,6 +119,17 @@ def _means(values: Floats, starts: Ints, window: int) -> Floats:
     counts = np.add.reduceat(good, starts, dtype=np.int64)
     sums = np.add.reduceat(np.where(good, values, 0), starts)
     return np.where(counts >= _LEAST_COVERAGE * window, sums / np.maximum(counts, 1), np.nan)
+
+
+def _between_jumps(angle: Floats) -> list[Ints]:
+    """Runs of observations. A line that trips, or a clock that is set, moves angles with no change of injection,
+    so each run has its own mean. A jump may fall within the observation on either side of it."""
+    if len(angle) < 2:
+        return []
+    steps = np.diff(angle, axis=0)
+    jumped = is_wild(steps - np.median(steps, axis=1, keepdims=True), alike=True).any(axis=1)
+    rows = np.flatnonzero(~(np.append(jumped, False) | np.append(False, jumped)))
+    return np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
 
 
 def _complete(angle: Floats, injection: Floats) -> tuple[Floats, Floats]:

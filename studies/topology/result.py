@@ -19,6 +19,7 @@ from phasorwatch.studies.zones.zoning import Zoning, find_zoning
 
 _POOR_FIT = 10.0  # a misfit at which a line has to be three times as strong to be seen
 _FEW_OBSERVATIONS = 50
+_MOSTLY_NOISE = 0.3  # of an angle's variance: neighbours are then hard to tell apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,11 @@ class Topology:
             yield "The injections count load as positive, and were negated."
         if self.observations < _FEW_OBSERVATIONS:
             yield f"With only {self.observations} observations, expect missing and false lines unless noise is slight."
+        if lines.noise_share > _MOSTLY_NOISE:
+            yield (
+                f"Noise is {min(lines.noise_share, 1):.0%} of the variance of the angle across a typical line, so "
+                "expect missing and false lines. A longer record, or one in which loads move more, would help."
+            )
         yield from (note.format(listing(names)) for note, names in about.items() if names)
         yield (
             "Parallel lines appear as one. A bus without a PMU appears as lines between its neighbours. "

@@ -56,11 +56,11 @@ def screen(blocks: Sequence[Block], buses: Ints, metered: Bools, unwrapped_scale
     moved[bad] = np.nan
     size = np.where(bad, np.nan, magnitude.mean(axis=1))
     own = moved - _quantiles(moved, [0.5])[0]
-    wild = _wild(own - _quantiles(own.T, [0.5], every=1).T, alike=True) | _wild(np.log(size), alike=True)
+    wild = is_wild(own - _quantiles(own.T, [0.5], every=1).T, alike=True) | is_wild(np.log(size), alike=True)
     disturbed = wild.sum(axis=1) > max(1, _DISTURBED_SHARE * len(buses))
     if reach := layout.frames_in(_FILTER_REACH_S, at_least=0):
         disturbed = binary_dilation(disturbed, iterations=reach)
-    bad |= wild | disturbed[:, None] | _wild(np.where(bad, np.nan, injection), alike=False)
+    bad |= wild | disturbed[:, None] | is_wild(np.where(bad, np.nan, injection), alike=False)
     frames = np.concatenate([np.arange(block.first_frame, block.end_frame) for block in blocks])
     return Stretch(frames, np.where(bad, np.nan, level + moved), np.where(bad, np.nan, injection.astype(float)))
 
@@ -92,7 +92,7 @@ def _quantiles(values: Floats, shares: list[float], every: int | None = None) ->
     return np.take_along_axis(ranked, np.rint(np.outer(shares, last)).astype(np.int64), axis=0)
 
 
-def _wild(values: Floats, alike: bool) -> Bools:
+def is_wild(values: Floats, alike: bool) -> Bools:
     """Of alike columns, one that is quieter than most is judged by their spread."""
     low, middle, high = _quantiles(values, [0.1, 0.5, 0.9])
     spread = np.nan_to_num(high - low) / _DECILES_IN_SIGMAS

@@ -11,7 +11,7 @@ from phasorwatch.studies.topology.likelihood import Model, across, inverse_from
 _STEEPEST = 3  # pairs of each bus that are tested for their slope alone, however far apart they are
 _MEDIAN_CHI_SQUARE = 0.455
 _POOLED_TESTS = 4  # the weight of the whole network's misfit in that of one bus
-BRIDGE = 1 - 1e-6  # a line that carries this share of a transfer between its ends is the only path
+_BRIDGE = 1 - 1e-6  # a line that carries this share of a transfer between its ends is the only path
 
 
 def best_of_each_bus(merit: Floats, count: int) -> Bools:
@@ -34,7 +34,8 @@ def score_tests(model: Model, pairs: Ints) -> Floats:
     factor = information_factor(model.information(model.ends, model.ends), model.susceptance)
     shared = solve_triangular(factor, model.information(pairs, model.ends).T, lower=True, check_finite=False)
     own = model.own_information(pairs)
-    left = np.maximum(own - np.einsum("ij,ij->j", shared, shared), 1e-9 * own)
+    left = own - np.einsum("ij,ij->j", shared, shared)
+    left[left <= 1e-9 * np.abs(own)] = np.inf  # the present lines can do all that this one could
     score = model.score(pairs) - solve_triangular(factor, model.score(model.ends), lower=True) @ shared
     return np.asarray(score / np.sqrt(left))
 
@@ -70,7 +71,7 @@ def prune(model: Model, price: Floats) -> Model:
     kept = np.ones(len(ends), bool)
     for done in range(len(ends)):
         share = before * transfer
-        optional = np.flatnonzero(kept & (share < BRIDGE) & (variance > 0))
+        optional = np.flatnonzero(kept & (share < _BRIDGE) & (variance > 0))
         worth = (np.maximum(now, 0)[optional] / (1 - share[optional])) ** 2 / (variance * price)[optional]
         if not len(worth) or worth.min() >= 1:
             break
