@@ -72,7 +72,7 @@ def _bounded_move(information: Floats, score: Floats, now: Floats, least: Floats
     return np.asarray(np.maximum(move, least))
 
 
-def improve_noise(model: Model) -> Model:
+def improve_noise(model: Model, equal_angles: bool) -> Model:
     """Each variance times the ratio of the mismatch that it has to explain to what it does explain."""
     moments, noise = model.moments, model.noise
     count, power = moments.degrees_of_freedom, moments.injections.diagonal()
@@ -82,7 +82,8 @@ def improve_noise(model: Model) -> Model:
     injection = np.clip(noise.injection * seen[0] / expected[0], least, _MOST_GROWTH * noise.injection + least)
     alike = np.median(noise.angle) * seen[1].sum() / expected[1].sum()
     weight = _ALIKE_OBSERVATIONS / count
-    angle = (noise.angle * seen[1] + weight * alike) / (expected[1] + weight)
+    own = 0.0 if equal_angles else 1.0
+    angle = (own * noise.angle * seen[1] + weight * alike) / (own * expected[1] + weight)
     angle = np.clip(angle, _LEAST_ANGLE_ERROR_RAD**2, _MOST_GROWTH * noise.angle)
     try:
         return Model(moments, model.ends, model.susceptance, Noise(injection, angle))

@@ -19,7 +19,7 @@ from phasorwatch.studies.topology.observations import LEAST_BUSES, Gatherer, Obs
 from phasorwatch.studies.topology.result import Topology
 from phasorwatch.studies.topology.screening import Stretch, screen
 
-MAX_BUSES = 3000  # the fit holds buses × buses matrices, and its time grows with the cube
+MAX_BUSES = 2000  # the fit holds buses × buses matrices, and its time grows with the cube
 _STRETCH_CELLS = 600_000  # frames × buses in memory at a time
 _STRETCH_WINDOWS = 20  # at least, since each stretch spends one on its mean
 _STRETCH_FRAMES = 1000  # at least, so that a large grid still has enough to choose a window from

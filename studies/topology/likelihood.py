@@ -28,6 +28,7 @@ class Noise:
     injection: Floats
     """For each bus: measurement error, and whatever else the lines do not explain."""
     angle: Floats
+    """For each bus."""
 
 
 def across(matrix: Floats, ends: Ints) -> Floats:

@@ -50,7 +50,8 @@ def search(moments: Moments) -> Found:
             if stage == 2:
                 misfit = selection.misfit(pairs, tests, buses)
             model = improve_lines(improve_lines(model, _newcomers(pairs, tests, buses)))
-            model = improve_noise(improve_noise(model))
+            # At first, an angle noise of its own would excuse a bus with wrong lines.
+            model = improve_noise(improve_noise(model, stage == 0), stage == 0)
             model = improve_lines(
                 selection.prune(model, price * (1 if stage else _CHEAP) * at_lines(misfit, model.ends))
             )

@@ -216,5 +216,5 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, spoil, without, cause):
 def test_unknown_tie_lines_and_grids_past_the_limit_are_refused(tmp_path):
     path = written(tmp_path, *dc("case39", 60))
     assert "tie-line 1-20" in commands.refusal("topology", path, "--tie-lines", "1-20")
-    with pytest.raises(InputError, match="the limit is 3,000"):
-        topology_of(*np.ones((2, 20, 3001)))
+    with pytest.raises(InputError, match="the limit is 2,000"):
+        topology_of(*np.ones((2, 20, 2001)))
