@@ -13,8 +13,9 @@ from typing import Protocol
 
 from phasorwatch.consumers.snapshot import DEFAULT_STALE_S, Snapshot
 from phasorwatch.consumers.store import Batch, StoreError
+from phasorwatch.consumers.trends import Trends
 from phasorwatch.consumers.watch import Watch
-from phasorwatch.stream.block import Block
+from phasorwatch.stream.block import Block, Layout
 from phasorwatch.stream.errors import CorruptDataError
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
@@ -70,6 +71,7 @@ class Loop:
         self.source = Source()
         self.ledger: Ledger | None = None
         self.keeps_state = True
+        self.make_trends: Callable[[Layout], Trends] | None = None
         self.snapshot = Snapshot(time.time(), time.time(), stale_s)
         self._saved_at, self._save_s, self._shown_at = time.monotonic(), 0.0, 0.0
         self._saved_positions: Mapping[str, int] = {}
@@ -77,7 +79,7 @@ class Loop:
     def resume(self, checkpoints: Mapping[str, bytes]) -> None:
         for stream, saved in checkpoints.items():
             try:
-                self.watches[stream] = Watch(self._make_monitor(), self._on_event, saved)
+                self.watches[stream] = Watch(self._make_monitor(), self._on_event, saved, self.make_trends)
             except CorruptDataError as error:
                 raise CorruptDataError(f"cannot resume stream {stream}: {error}") from error
 
@@ -122,7 +124,7 @@ class Loop:
                 log.error("stream %r is refused: one worker takes at most %d streams", stream, MAX_STREAMS)
             return
         if stream not in self.watches:
-            self.watches[stream] = Watch(self._make_monitor(), self._on_event)
+            self.watches[stream] = Watch(self._make_monitor(), self._on_event, None, self.make_trends)
         self.watches[stream].take(block)
         self.counters["blocks"] += 1
         self.counters["processing_seconds"] += time.monotonic() - began  # type: ignore[assignment]

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from phasorwatch.consumers.trends import History
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.block import Layout, Run
 from phasorwatch.stream.events import Event
+from phasorwatch.stream.faults.location import GridModel
 
 DEFAULT_STALE_S = 15.0
 
@@ -36,6 +38,9 @@ class StreamSnapshot:
     """causes × buses."""
     failures: Mapping[str, int]
     """For each analysis, how often it has failed and been started afresh."""
+    first_ns: int
+    grid: GridModel | None
+    history: History | None
 
     @property
     def recent_deviation(self) -> float:

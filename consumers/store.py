@@ -3,8 +3,8 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE positions (source TEXT PRIMARY KEY, position INTEGER NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
+"""
+# The page's filters. Indexes are no part of the format: a store gets those that it lacks.
+_INDEXES = """
+CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, onset_ns);
+CREATE INDEX IF NOT EXISTS events_by_stream ON events (stream, onset_ns);
+CREATE INDEX IF NOT EXISTS events_by_stream_and_kind ON events (stream, kind, onset_ns);
+CREATE INDEX IF NOT EXISTS events_by_bus ON events (json_extract(json, '$.bus'));
+CREATE INDEX IF NOT EXISTS events_by_location ON events (json_extract(json, '$.location'));
 """
 
 
@@ -70,20 +78,23 @@ class Store:
         except (OSError, sqlite3.Error) as error:
             why = "another monitor is using it" if "locked" in str(error) else getattr(error, "strerror", None) or error
             raise InputError(f"cannot use {folder} for state: {why}") from error
-        with _reading(folder):
+        with reading(folder):
             self._db = sqlite3.connect(folder / FILE_NAME)
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864;"
             )
-            if _version(self._db) == 0:
+            if format_of(self._db) == 0:
                 self._db.executescript(_SCHEMA)
+            self._db.executescript(_INDEXES)
+        self.changed_at = time.time()
+        """When its events last changed."""
 
     def checkpoints(self) -> dict[str, bytes]:
-        with _reading(self.folder):
+        with reading(self.folder):
             return dict(self._db.execute("SELECT stream, state FROM checkpoints"))
 
     def positions(self) -> dict[str, int]:
-        with _reading(self.folder):
+        with reading(self.folder):
             return dict(self._db.execute("SELECT source, position FROM positions"))
 
     def save(self, batch: Batch) -> None:
@@ -101,6 +112,8 @@ class Store:
                 )
         except sqlite3.OperationalError as error:
             raise StoreError(f"cannot save to {self.folder}: {error}") from error
+        if batch.entries:
+            self.changed_at = now
 
     def close(self) -> None:
         self._db.close()
@@ -124,49 +137,7 @@ class Store:
             )
 
 
-def read_events(
-    folder: Path, stream: str | None = None, kinds: Sequence[str] = (), last: int | None = None
-) -> Iterator[dict[str, Any]]:
-    """In order of onset. Safe while a monitor is writing."""
-    chosen = (
-        "SELECT json, onset_ns, id, number FROM events WHERE (:stream IS NULL OR stream = :stream) "
-        "AND (:kinds = '[]' OR kind IN (SELECT value FROM json_each(:kinds)))"
-    )
-    newest = f"SELECT * FROM ({chosen} ORDER BY onset_ns DESC, id DESC LIMIT :last)" if last is not None else chosen
-    with _reader(folder) as db:
-        rows = db.execute(
-            f"{newest} ORDER BY onset_ns, id, number",
-            {"stream": stream, "kinds": json.dumps(list(kinds)), "last": last},
-        )
-        yield from (json.loads(row[0]) for row in rows)
-
-
-def read_waveform(folder: Path, event_id: str) -> bytes:
-    """Of the latest run that had this event."""
-    with _reader(folder) as db:
-        joined = "SELECT block FROM events LEFT JOIN waveforms ON event = events.number"
-        row = db.execute(f"{joined} WHERE id = ? ORDER BY events.number DESC", (event_id,)).fetchone()
-    if row is None or row[0] is None:
-        why = (
-            "there is no such event" if row is None else "it is no completed voltage event, or is past their retention"
-        )
-        raise InputError(f"no waveforms for {event_id!r}: {why}")
-    return bytes(row[0])
-
-
-@contextmanager
-def _reader(folder: Path) -> Iterator[sqlite3.Connection]:
-    if not (folder / FILE_NAME).is_file():
-        raise InputError(f"{folder} holds no {FILE_NAME}; give the folder that was passed to monitor --state")
-    with (
-        _reading(folder),
-        closing(sqlite3.connect(f"{(folder / FILE_NAME).resolve().as_uri()}?mode=ro", uri=True)) as db,
-    ):
-        _version(db)
-        yield db
-
-
-def _version(db: sqlite3.Connection) -> int:
+def format_of(db: sqlite3.Connection) -> int:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > VERSION:
         raise CorruptDataError(f"store format {version} is unknown; this release reads up to format {VERSION}")
@@ -174,7 +145,7 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def reading(folder: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, CorruptDataError) as error:

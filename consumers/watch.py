@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from phasorwatch.consumers.snapshot import StreamSnapshot
 from phasorwatch.consumers.store import Entry
+from phasorwatch.consumers.trends import Trends
 from phasorwatch.stream import checkpoint, codec
 from phasorwatch.stream.areas.report import AreaReport
-from phasorwatch.stream.block import Block
+from phasorwatch.stream.block import Block, Layout
 from phasorwatch.stream.errors import CorruptDataError
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.monitor import Monitor
@@ -22,7 +23,15 @@ _MOST_WAVEFORM_BYTES = 500_000
 
 
 class Watch:
-    def __init__(self, monitor: Monitor, on_event: Callable[[Event], None], saved: bytes | None = None) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        on_event: Callable[[Event], None],
+        saved: bytes | None = None,
+        make_trends: Callable[[Layout], Trends] | None = None,
+    ) -> None:
+        self._make_trends = make_trends
+        self._trends: Trends | None = None
         self.monitor, self._on_event = (checkpoint.restore(monitor, _expand(saved)) if saved else monitor, on_event)
         self.entries: list[Entry] = []
         self.changed = False
@@ -44,6 +53,10 @@ class Watch:
         before = (self.monitor.frames, self.monitor.late_frames)
         completed = self.monitor.process(block)
         self.changed = True
+        if self._make_trends and (now := self.monitor.analysis) and len(deviation := self.monitor.deviation):
+            if self._trends is None or now is not analysis:
+                self._trends = self._make_trends(now.timeline.layout)
+            self._trends.add(now.next_frame - len(deviation), deviation, now.convergence)
         if (self.monitor.frames, self.monitor.late_frames) != before:  # frames with no value in them are silence
             self._data_at = time.time()
         for event in completed:
@@ -86,6 +99,9 @@ class Watch:
             reporting=analysis.detector.reporting,
             bad_frames=analysis.quality.totals.copy(),
             failures=dict(analysis.failures),
+            first_ns=analysis.timeline.first_ns,
+            grid=monitor.grid,
+            history=self._trends.history() if self._trends else None,
         )
 
     def _announce(self) -> None:

@@ -7,6 +7,11 @@ from typing import Any
 from phasorwatch.stream.text import listing
 
 
+def by_severity(event: Mapping[str, Any]) -> tuple[bool, float]:
+    """A sort key: grid events come before data events, and the deepest of them first."""
+    return event["kind"] in ("data_gap", "measurement_error"), -(event["deviation"] or 0)
+
+
 def event_line(event: Mapping[str, Any]) -> str:
     when = event["start"] or f"{event['offset_s']:.3f} s"
     length = (
@@ -16,6 +21,10 @@ def event_line(event: Mapping[str, Any]) -> str:
         if event["duration_s"] is None
         else f"{event['duration_s']:,.{3 if event['duration_s'] < 10 else 0}f} s"
     )
+    return f"{when:>24}  {event['kind']:<17} {length:>9}  {event_facts(event)}"
+
+
+def event_facts(event: Mapping[str, Any]) -> str:
     facts = []
     if event["deviation"] is not None:
         rose = event["kind"] == "swell" or event["max_voltage_ratio"] - 1 > 2 * (1 - event["min_voltage_ratio"]) < 0.2
@@ -34,8 +43,8 @@ def event_line(event: Mapping[str, Any]) -> str:
     elif event["kind"] == "regrouping":
         facts.append(f"{event['k_before']} areas to {event['k']}; moved: {listing(event['buses'], 6)}")
     else:
-        facts.append(f"{event['cause'].replace('_', ' ')}: {listing(event['buses'], 6)}")
-    return f"{when:>24}  {event['kind']:<17} {length:>9}  {', '.join(facts)}"
+        facts.append(f"{event['cause'].replace('_', ' ')} at bus {listing(event['buses'], 6)}")
+    return ", ".join(facts)
 
 
 def area_lines(clustering: Mapping[str, Any]) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from phasorwatch.stream.areas.observation import Observer
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.areas.scores import r_pos
-from phasorwatch.stream.areas.tracker import AreaTracker
+from phasorwatch.stream.areas.tracker import AreaTracker, Convergence
 from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Kind, Timeline
@@ -48,6 +48,7 @@ class Analysis:
         self.observer, self.areas = self._new_areas()
         self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
         self.failures: dict[str, int] = {}
+        self._convergence: list[Convergence] = []
 
     @property
     def timeline(self) -> Timeline:
@@ -60,6 +61,11 @@ class Analysis:
     @property
     def phasors(self) -> Phasors:
         return self._phasors
+
+    @property
+    def convergence(self) -> list[Convergence]:
+        """After each observation in the last block."""
+        return self._convergence
 
     def inherit(self, earlier: "Analysis") -> None:
         """Buses have joined or left. Those that stay need not warm up again."""
@@ -74,7 +80,7 @@ class Analysis:
     def take(self, block: Block, deviation: Floats) -> list[Event]:
         """The block starts at or after next_frame. Fills in deviation (frames × buses)."""
         events = self._bridge(block.first_frame) if block.first_frame > self.next_frame else []
-        values, start = self._phasors.select(block.values), 0
+        values, start, self._convergence = self._phasors.select(block.values), 0, []
         while start < len(block):
             now = self.next_frame
             stop = start + min(self._second - now % self._second, self._window - now % self._window)
@@ -152,8 +158,11 @@ class Analysis:
         else:
             self.observer.add(frames.values, frames.status)
         observation = None if frames.end % self._window else self.observer.close_window()
-        before = None if observation is None else self.areas.learn(observation)
-        return [] if before is None else [self._regrouping(before, self.areas)]
+        if observation is None:
+            return []
+        before, areas = self.areas.learn(observation), self.areas
+        self._convergence.append(Convergence(frames.end - 1, areas.r_pos, areas.r_pos_split, areas.converged))
+        return [] if before is None else [self._regrouping(before, areas)]
 
     def _with_areas(self, event: Event) -> Event:
         """The areas that it touched, the worst bus's first."""

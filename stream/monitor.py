@@ -66,6 +66,15 @@ class Monitor:
         return self.analysis.open_events() if self.analysis and not self.finished else []
 
     @property
+    def events(self) -> list[Event]:
+        """Those that were kept and those that are open, in order of onset."""
+        return sorted([*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id))
+
+    @property
+    def grid(self) -> GridModel | None:
+        return self._knowledge.grid
+
+    @property
     def has_open_events(self) -> bool:
         analysis = self.analysis
         return analysis is not None and (not analysis.voltage.undisturbed or bool(analysis.quality.outages))
@@ -73,7 +82,7 @@ class Monitor:
     def process(self, block: Block) -> list[Event]:
         """Take the next block, and return the events that it completes."""
         events: list[Event] = []
-        analysis, layout = self.analysis, block.layout
+        analysis, layout, self._deviation = self.analysis, block.layout, self._deviation[:0]
         done = self.frames_done(block)
         if done and not self._starts_again(block):
             self.late_frames += done
@@ -119,12 +128,11 @@ class Monitor:
         if self.analysis is None:
             return {"frames": 0, "buses": 0, "rate_fps": None, "events": [], "clustering": None, "notes": []}
         layout, report = self.analysis.timeline.layout, self.analysis.area_report()
-        events = sorted([*(self._events or []), *self.open_events], key=lambda event: (event.offset_s, event.id))
         return {
             "frames": self.frames,
             "buses": len(layout.buses),
             "rate_fps": int(layout.rate_fps) if layout.rate_fps.is_integer() else layout.rate_fps,
-            "events": [event.to_dict() for event in events],
+            "events": [event.to_dict() for event in self.events],
             "clustering": report and report.to_dict(),
             "notes": _limits(self.analysis) + self._knowledge.notes(layout),
         }

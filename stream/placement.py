@@ -1,10 +1,11 @@
-"""Where to draw the buses of a network that has no coordinates."""
+"""Where to draw the buses when nothing gives their coordinates."""
 
 import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
 
 _PIVOTS = 50
+_MOST_IN_A_TREE = 300  # past this its buses overlap
 _MOST_SMOOTHED, _SMOOTHING_STEPS = 1000, 60  # smoothing is quadratic, and matters only where single buses show
 
 
@@ -23,6 +24,30 @@ def graph_positions(ends: Ints, nodes: int) -> Floats:
     positions = np.zeros((nodes, 2))
     positions[:, : min(2, nodes)] = vectors[:, :2] * np.sqrt(values[:2] / 2)
     return _smoothed(positions, hops) if nodes <= _MOST_SMOOTHED else positions
+
+
+def likeness_positions(points: Floats, labels: Ints) -> tuple[Floats, Ints]:
+    """Places for buses from how they move (features × buses), and the tree that joins each to the most alike.
+    The leading components themselves would crowd most buses into a corner."""
+    from scipy.sparse.csgraph import minimum_spanning_tree
+    from scipy.spatial.distance import pdist, squareform
+
+    if len(labels) > _MOST_IN_A_TREE:
+        return _tiled(points, labels), np.zeros((0, 2), np.int64)
+    apart = squareform(pdist(points.T))
+    # A step into another area is the longest, so that each area is one branch. No length is 0, which means no link.
+    lengths = 1 + apart / (apart.max() or 1) + 2 * (labels[:, None] != labels)
+    links = np.column_stack(minimum_spanning_tree(np.triu(lengths, 1)).nonzero())
+    return graph_positions(links, len(labels)), links
+
+
+def _tiled(points: Floats, labels: Ints) -> Floats:
+    """An even sheet, with a band for each area: across by the leading component, and down by the second."""
+    first, second = np.linalg.eigh(points @ points.T)[1].T[[-1, -2]] @ points
+    band = (np.bincount(labels, first) / np.bincount(labels)).argsort().argsort()[labels]
+    height = int(np.sqrt(len(labels) / 2))
+    column = np.lexsort([first, band]).argsort() // height
+    return np.column_stack([column + band, np.lexsort([second, band, column]).argsort() % height]).astype(float)
 
 
 def _smoothed(positions: Floats, hops: Floats) -> Floats:

@@ -28,7 +28,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     assert re.search(r"sag \d+ SLG 16\n", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", ["zones.md"])
+@pytest.mark.parametrize("page", ["zones.md", "page.md"])
 def test_the_examples_of_a_study_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [line for block in blocks(f"docs/{page}", "sh") for line in block.splitlines()]

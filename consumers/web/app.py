@@ -1,30 +1,27 @@
-"""The routes. They read the latest snapshot and the store, and never touch a Monitor."""
+"""The routes: the page, its API, the metrics and the health checks."""
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from phasorwatch.consumers import wording
 from phasorwatch.consumers.metrics import SnapshotCollector
 from phasorwatch.consumers.snapshot import Snapshot
-from phasorwatch.consumers.store import read_events
-from phasorwatch.stream.text import printable
+from phasorwatch.consumers.store import Store
+from phasorwatch.consumers.web.api import Api
+from phasorwatch.consumers.web.document import document
 
-MAX_EVENTS = 1000  # in one answer
 _STUCK_S = 120.0
 _AS_TEXT = {"X-Content-Type-Options": "nosniff"}
 
 
-def make_app(latest: Callable[[], Snapshot], folder: Path) -> Starlette:
-    registry = CollectorRegistry(auto_describe=False)
+def make_app(latest: Callable[[], Snapshot], store: Store) -> Starlette:
+    registry, html = CollectorRegistry(auto_describe=False), document()
     registry.register(SnapshotCollector(latest, time.time))
 
     def verdict(problems: list[str]) -> Response:
@@ -42,38 +39,8 @@ def make_app(latest: Callable[[], Snapshot], folder: Path) -> Starlette:
     async def livez(request: Request) -> Response:
         return verdict(["the run loop is stuck"] if time.time() - latest().taken_at > _STUCK_S else [])
 
-    def streams(request: Request) -> Response:
-        return JSONResponse(
-            {
-                name: {
-                    "frames": stream.frames,
-                    "buses": len(stream.layout.buses),
-                    "rate_fps": stream.layout.rate_fps,
-                    "live": stream.run.live,
-                    "finished": stream.finished,
-                    "data_age_s": round(time.time() - stream.data_at, 3),
-                    "clustering": stream.areas and stream.areas.to_dict(),
-                }
-                for name, stream in latest().streams.items()
-            }
-        )
+    async def page(request: Request) -> Response:
+        return HTMLResponse(html, headers={"Cache-Control": "no-cache"})
 
-    def events(request: Request) -> Response:
-        query = request.query_params
-        limit = query.get("limit", "100")
-        if not (limit.isascii() and limit.isdigit() and len(limit) < 9 and 0 < int(limit) <= MAX_EVENTS):
-            raise HTTPException(400, f"limit must be 1 to {MAX_EVENTS}")
-        return JSONResponse(list(read_events(folder, query.get("stream"), query.getlist("kind"), int(limit))))
-
-    def status(request: Request) -> Response:
-        snapshot = latest()
-        lines = [f"phasorwatch: {'; '.join(snapshot.problems(time.time())) or 'healthy'}"]
-        for name, stream in snapshot.streams.items():
-            lines += ["", f"Stream {printable(name)}: {len(stream.layout.buses):,} buses, {stream.frames:,} frames"]
-            lines += wording.area_lines(stream.areas.to_dict()) if stream.areas else []
-        lines += ["", "Latest events:", *map(wording.event_line, read_events(folder, last=30))]
-        return PlainTextResponse("\n".join(lines) + "\n", headers={**_AS_TEXT, "Refresh": "2"})
-
-    routes = {"/": status, "/metrics": metrics, "/healthz": healthz, "/readyz": readyz, "/livez": livez,
-              "/api/streams": streams, "/api/events": events}  # fmt: skip
-    return Starlette(routes=[Route(path, handler) for path, handler in routes.items()])
+    routes = {"/": page, "/metrics": metrics, "/healthz": healthz, "/readyz": readyz, "/livez": livez}
+    return Starlette(routes=[*(Route(path, each) for path, each in routes.items()), *Api(latest, store).routes()])

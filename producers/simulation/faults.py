@@ -100,7 +100,8 @@ def grid_model(grid: Grid, name: str, constants: Constants | None = None) -> Gri
     plain = ~(_delta_ends(grid, sources).any(axis=1) | (np.abs(np.abs(shift_deg) - 30) < 1))
     links = sparse.coo_matrix((np.ones(plain.sum()), grid.branch_ends[plain].T), (len(sources),) * 2)
     side = connected_components(links, directed=False)[1]
-    return GridModel(name, grid.buses, grid.node, _positive_admittance(grid, constants), sources, grid.voltage, side)
+    admittance = _positive_admittance(grid, constants)
+    return GridModel(name, grid.buses, grid.node, admittance, sources, grid.voltage, side, grid.positions)
 
 
 def _positive_admittance(grid: Grid, constants: Constants) -> Any:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from phasorwatch.studies.loading import load_baseline as load_baseline
     from phasorwatch.studies.loading import load_grid as load_grid
     from phasorwatch.studies.loading import load_model as load_model
+    from phasorwatch.studies.topology.identify import identify_topology as identify_topology
     from phasorwatch.studies.zones.study import find_zones as find_zones
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ _MODULES = {
     "ChannelMap": "producers.naming.channel_map",
     "classify_sags": "stream.faults.tree",
     "find_zones": "studies.zones.study",
+    "identify_topology": "studies.topology.identify",
     "learn_baseline": "studies.baseline",
     "load_baseline": "studies.loading",
     "load_grid": "studies.loading",

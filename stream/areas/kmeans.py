@@ -106,7 +106,7 @@ def _lloyd(points: Floats, labels: Ints, nearer: float) -> float:
 
 def distinct(points: Floats) -> int:
     """How many of the points differ, which is the most clusters that they can make."""
-    return len(np.unique(np.linspace(1, 2, len(points)) @ points))
+    return len(np.unique((np.linspace(1, 2, len(points)) @ points).astype(np.float32)))
 
 
 def full_fit(points: Floats, k: int, seed: int, starts: int = 10, weights: Floats | None = None) -> tuple[Ints, Floats]:

@@ -8,6 +8,7 @@ halves of the new data speak against them, and learning then starts again.
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,15 @@ class Stage(StrEnum):
     LEARNING = "learning"
     SETTLED = "settled"
     ON_TRIAL = "on_trial"
+
+
+class Convergence(NamedTuple):
+    """As it stood after the window that ends with this frame."""
+
+    frame: int
+    r_pos: float | None
+    r_pos_split: float | None
+    converged: bool
 
 
 @dataclass(frozen=True)

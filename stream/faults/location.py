@@ -7,7 +7,7 @@ impedances that the model has wrong, and for how deep the sag at the candidate i
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class GridModel:
     voltage: Complexes
     side: Ints
     """For each node: those with no delta winding between them have the same number."""
+    positions: Floats
+    """nodes × 2, for drawing."""
 
     @cached_property
     def _factors(self) -> Any:
@@ -51,6 +53,10 @@ class GridModel:
         return np.array(
             [known.get(name.lower(), known.get(short, -1)) for name, short in zip(names, plain, strict=True)]
         )
+
+    @lru_cache(maxsize=256)  # noqa: B019  (a model lives as long as its process)
+    def has_any_of(self, names: tuple[str, ...]) -> bool:
+        return bool((self.nodes_of(names) >= 0).any())
 
     def impedances(self, nodes: Ints, rows: bool = False) -> Complexes:
         """nodes × all nodes: their columns of the impedance matrix, or their rows."""

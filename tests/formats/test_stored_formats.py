@@ -13,7 +13,8 @@ import pytest
 
 import phasorwatch
 from phasorwatch.consumers.group import records
-from phasorwatch.consumers.store import Store, read_events, read_waveform
+from phasorwatch.consumers.queries import Filter, read_event, read_events
+from phasorwatch.consumers.store import Store
 from phasorwatch.consumers.watch import Watch
 from phasorwatch.stream import codec
 
@@ -24,8 +25,8 @@ def test_a_store_resumes_in_the_middle_of_its_events(tmp_path):
     shutil.copy(FIRST / "phasorwatch.sqlite", tmp_path)
     with closing(Store(tmp_path, 1e6, 1e6)) as store:
         monitor = Watch(phasorwatch.Monitor(), print, store.checkpoints()["grid"]).monitor
-        stored = list(read_events(tmp_path))
-        assert len(codec.decode(read_waveform(tmp_path, stored[0]["id"])).layout.buses) == 9
+        stored = list(read_events(tmp_path, Filter()))
+        assert len(codec.decode(read_event(tmp_path, stored[0]["id"])[1]).layout.buses) == 9
     assert [event["ongoing"] for event in stored] == [False, True, True, True]
     completed = sorted(monitor.process(codec.decode((FIRST / "block").read_bytes())), key=lambda event: event.offset_s)
     assert [event.id for event in completed] == [event["id"] for event in stored[1:]]

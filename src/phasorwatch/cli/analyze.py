@@ -3,22 +3,28 @@
 import json
 from argparse import Namespace
 from collections import Counter
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from phasorwatch.cli import wiring
 from phasorwatch.cli.progress import with_progress
 from phasorwatch.consumers import wording
 from phasorwatch.consumers.loop import Loop
+from phasorwatch.consumers.trends import Trends
 from phasorwatch.stream.errors import InputError
-from phasorwatch.stream.text import printable
+from phasorwatch.stream.text import listing, printable
+from phasorwatch.studies.plots import check_output
 
 _MOST_LISTED = 50
 
 
 def run(arguments: Namespace) -> None:
+    check_output(arguments.report, ".html", ".htm")
     source = wiring.source(arguments)
     stop = wiring.Stop()
     loop = Loop(wiring.monitor_maker(arguments, keep_events=True), stop)
+    loop.make_trends = partial(Trends, whole=True) if arguments.report else None
     blocks = with_progress(source.ticking_blocks(arguments.duration), lambda: source.progress, "analysing")
     if arguments.openmetrics:
         from phasorwatch.consumers.backfill import backfilling
@@ -35,14 +41,18 @@ def run(arguments: Namespace) -> None:
     watch.monitor.finish()
     summary = watch.monitor.summary()
     summary["notes"] += source.notes.lines.values()
+    if arguments.report and (stream := watch.snapshot()):
+        from phasorwatch.consumers.web.report import report
+
+        title = listing([PurePath(source).name for source in arguments.sources], 3)
+        arguments.report.write_text(report(title, stream, watch.monitor.events, summary["notes"]), "utf-8")
     print(json.dumps(summary) if arguments.json else "\n".join(_lines(summary)))
 
 
 def _lines(summary: dict[str, Any]) -> list[str]:
     events = summary["events"]
     counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(event["kind"] for event in events).most_common())
-    # Grid events come before data events, and the deepest of them first.
-    chosen = {id(event) for event in sorted(events, key=lambda event: -(event["deviation"] or 0))[:_MOST_LISTED]}
+    chosen = {id(event) for event in sorted(events, key=wording.by_severity)[:_MOST_LISTED]}
     buses = "bus" if summary["buses"] == 1 else "buses"
     lines = [
         f"{summary['frames']:,} frames of {summary['buses']:,} {buses} at {summary['rate_fps']:g} frames/s",

@@ -112,6 +112,7 @@ _MONITOR = {
     "reading": READING,
     "Kafka": (*KAFKA, _GROUP),
 }
+_REPORT = Option("report", "write the results as one web page that needs nothing else", Path, metavar="FILE.html")
 _BACKFILL = (
     Option(
         "openmetrics",
@@ -166,7 +167,11 @@ COMMANDS = {
     "monitor": Command("run the daemon on Kafka, on live PMUs or on files", _MONITOR, {**_SOURCES, "nargs": "*"}),
     "analyze": Command(
         "monitor recordings at full speed, then summarise",
-        {"options": (_JSON, _STREAM, _DURATION, *_BACKFILL), "analysis": KNOWLEDGE + ANALYSIS, "reading": READING},
+        {
+            "options": (_JSON, _REPORT, _STREAM, _DURATION, *_BACKFILL),
+            "analysis": KNOWLEDGE + ANALYSIS,
+            "reading": READING,
+        },
         _SOURCES,
     ),
     "inspect": Command(

@@ -4,12 +4,14 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from phasorwatch.cli import wiring
 from phasorwatch.cli.logs import log
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.consumers.store import Store
+from phasorwatch.consumers.trends import Trends
 from phasorwatch.consumers.web.app import make_app
 from phasorwatch.consumers.web.server import listen, serving
 from phasorwatch.stream.block import Block
@@ -27,7 +29,8 @@ def daemon(arguments: Namespace, stop: wiring.Stop, on_event: Callable[[Event], 
             closing(Store(folder, arguments.keep_days, arguments.keep_waveform_days))
         )
         loop.keeps_state = arguments.state is not None
-        url = stack.enter_context(serving(make_app(lambda: loop.snapshot, folder), listener))
+        loop.make_trends = partial(Trends, whole=False)
+        url = stack.enter_context(serving(make_app(lambda: loop.snapshot, store), listener))
         log.info("serving %s (metrics at /metrics)", url)
         yield loop, store
 

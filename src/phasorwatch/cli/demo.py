@@ -48,6 +48,8 @@ def _simulate(duration_s: float | None) -> Iterator[Block]:
     from phasorwatch.producers.simulation.simulator import Simulator
 
     incidents = (
+        Incident("fault", _HISTORY_S - 70, "6", 0.08, 0.3, "LL", "AC"),
+        Incident("dropout", _HISTORY_S - 45, "26", 6.0),
         Incident("fault", _HISTORY_S - 2, "16", 0.1, 0.2, "SLG", "B"),
         Incident("trip", _HISTORY_S + 60, "15", to_bus="16"),
     )

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from phasorwatch.consumers.store import read_events, read_waveform
+from phasorwatch.consumers.queries import Filter, read_event, read_events, read_latest
 from phasorwatch.consumers.wording import event_line
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import as_spreadsheet_text
@@ -29,7 +29,8 @@ def run(arguments: Namespace) -> None:
 
         if unknown := {kind.lower() for kind in arguments.kind} - set(Kind):
             raise InputError(f"unknown kind {min(unknown)!r}; use one of {', '.join(Kind)}")
-    events = read_events(arguments.state, arguments.stream, [kind.lower() for kind in arguments.kind], arguments.last)
+    folder, chosen = arguments.state, Filter(arguments.stream, [kind.lower() for kind in arguments.kind])
+    events = iter(read_latest(folder, chosen, arguments.last)[0]) if arguments.last else read_events(folder, chosen)
     events = itertools.chain(list(itertools.islice(events, 1)), events)  # any error comes before any output
     if arguments.json:
         print("[", end="")
@@ -48,7 +49,11 @@ def _write_waveform(arguments: Namespace) -> None:
 
     if arguments.out is None:
         raise InputError("--waveform needs --out FILE.csv or FILE.parquet")
-    block = decode(read_waveform(arguments.state, arguments.waveform))
+    event, waveform = read_event(arguments.state, arguments.waveform) or (None, None)
+    if waveform is None:
+        why = "it is no completed voltage event, or is past their retention" if event else "there is no such event"
+        raise InputError(f"no waveforms for {arguments.waveform!r}: {why}")
+    block = decode(waveform)
     write_table([block], arguments.out, with_flags=bool(block.flags.any()))
 
 

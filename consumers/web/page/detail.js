@@ -1,0 +1,117 @@
+// One event: what is known of it, its waveforms, and downloads.
+
+const FAULT_WORDS = { SLG: "one phase to ground", LL: "phase to phase", LLG: "two phases to ground", "3P": "three-phase", unbalanced: "type cannot be told" };
+const PHASES = [["va", "A", "#0072B2", []], ["vb", "B", "#D55E00", [7, 3]], ["vc", "C", "#009E73", [2, 3]], ["v", "V", "#0072B2", []]];
+
+/** Pairs of a label and its text. What is not known is left out. */
+function eventFacts(event) {
+  const has = (value) => value !== null && value !== undefined;
+  const others = event.bus_count - Math.min(event.buses.length, 12);
+  return [
+    ["Duration", event.ongoing ? "ongoing" : has(event.duration_s) && duration(event.duration_s)],
+    ["Type", event.fault_type && `${event.fault_type}${event.phases ? ` on ${event.phases}` : ""}: ${FAULT_WORDS[event.fault_type]}`, "double"],
+    ["Cause", event.cause && words(event.cause)],
+    ["Location", has(event.location) && `bus ${event.location}`],
+    ["Worst PMU", has(event.bus) && `bus ${event.bus}`],
+    ["Lowest voltage", event.min_voltage_ratio < 0.995 && has(event.min_voltage_ratio) && percent(event.min_voltage_ratio)],
+    ["Highest voltage", event.max_voltage_ratio > 1.005 && percent(event.max_voltage_ratio)],
+    ["Deviation ΔV", has(event.deviation) && percent(event.deviation, 2)],
+    ["Likelihood per frame", event.likelihood && `${event.likelihood_is_bound ? "under " : ""}1 in ${count(+(1 / event.likelihood).toPrecision(2))}`],
+    ["Bad frames", event.bad_frames && count(event.bad_frames)],
+    ["Areas", event.areas?.length && event.areas.join(", "), "long"],
+    ["Likeliest places", event.candidates?.length > 1 && event.candidates.map(({ bus, probability }) => `bus ${bus} (${percent(probability, 0)})`).join(", "), "long"],
+    ["Buses", event.bus_count > 1 && event.buses.slice(0, 12).join(", ") + (others ? ` and ${count(others)} more` : ""), "long"],
+  ].filter(([, text]) => text);
+}
+
+/** The waveforms as a native table, which every command reads. */
+function waveformTable({ buses, first_s, rate_fps, dated }) {
+  const asText = (name) => `"${(/^[=+\-@\t\r]/.test(name) ? `'${name}` : name).replaceAll('"', '""')}"`; // never a formula
+  const columns = buses.flatMap(({ bus, ...series }) => Object.entries(series).map(([quantity, values]) => [asText(`${bus}.${quantity}`), values]));
+  const stamp = (frame) => {
+    const micros = Math.round(1e6 * first_s + (1e6 * frame) / rate_fps), rest = String(((micros % 1000) + 1000) % 1000).padStart(3, "0");
+    return dated ? new Date(Math.floor(micros / 1000)).toISOString().replace("Z", `${rest}Z`) : micros / 1e6;
+  };
+  const rows = columns[0][1].map((_, frame) => [stamp(frame), ...columns.map(([, values]) => values[frame] ?? "")]);
+  return `${[["time", ...columns.map(([name]) => name)], ...rows].join("\n")}\n`;
+}
+
+function downloadButton(label, name, makeText) {
+  const onclick = () => {
+    const href = URL.createObjectURL(new Blob([makeText()]));
+    el("a", { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  };
+  return el("button", { onclick }, label);
+}
+
+/** Against the first frames, which are from before the onset. Angles lose the steady turning of those frames too. */
+function relative(values, lead, isAngle) {
+  const wrap = (degrees) => degrees - 360 * Math.round(degrees / 360);
+  const before = values.slice(0, lead).flatMap((value, frame) => (value === null ? [] : [[frame, value]]));
+  if (!before.length) return values.map(() => null);
+  const level = before.reduce((sum, [, value]) => sum + value, 0) / before.length, [[first, from], [last, to]] = [before[0], before.at(-1)];
+  const turning = last > first ? wrap(to - from) / (last - first) : 0;
+  return values.map((value, frame) => (value === null ? null : isAngle ? wrap(value - to - turning * (frame - last)) : level ? (100 * value) / level : null));
+}
+
+class Detail {
+  element = byId("event");
+  event = null;
+  id = "";
+
+  /** Returns whether another event, or none, is now shown. */
+  async update(id, changedAt, overview) {
+    const isNew = id !== this.id, settled = this.event && !this.event.ongoing;
+    if (!isNew && (!id || settled || changedAt === this.changedAt)) return false;
+    const event = id ? await source.event(id) : null, waveform = event && (await source.waveform(id));
+    Object.assign(this, { id, changedAt, event });
+    [this.element.hidden, byId("event-list").hidden] = [!id, Boolean(id)];
+    for (const part of this.charts ?? []) part.chart?.destroy();
+    this.charts = [el("div", { className: "waveform" }), el("div", { className: "waveform" })];
+    const back = el("a", { href: route.with({ event: "" }), className: "tools" }, "← All events");
+    if (event) this.show(event, waveform, back, overview);
+    else this.element.replaceChildren(el("div", { className: "heading" }, el("h2", {}, "No such event"), back), el("p", {}, "It may be past its retention, or from another monitor."));
+    if (isNew && id) back.focus();
+    return isNew;
+  }
+
+  show(event, waveform, back, overview) {
+    const facts = eventFacts(event).map(([label, text, className = ""]) => el("div", { className }, el("dt", {}, label), el("dd", {}, text)));
+    const { summary, bus_count, ...stored } = event;
+    const downloads = el("span", { className: "tools" }, downloadButton("Event as JSON", `event-${event.id}.json`, () => JSON.stringify(stored, null, 1)));
+    const bar = el("div", { className: "heading" }, downloads);
+    this.element.replaceChildren(
+      el("div", { className: "heading" }, el("h2", {}, kindBadge(event.kind), " ", el("time", {}, whenOf(event))), back),
+      event.deviation === null ? el("p", {}, summary) : "",
+      el("dl", {}, ...facts),
+      bar,
+      ...this.charts,
+    );
+    if (!waveform) return void (event.deviation !== null && bar.prepend(el("span", { className: "note" }, event.ongoing ? "Its waveforms come when it ends." : "Its waveforms were not kept.")));
+    const choice = el("select", {}, ...waveform.buses.map(({ bus }) => el("option", {}, shortened(bus, 24))));
+    choice.onchange = () => this.draw(waveform, waveform.buses[choice.selectedIndex], onsetOf(event, overview));
+    bar.prepend(el("label", {}, "Waveforms at bus ", choice));
+    downloads.prepend(downloadButton("Waveforms as CSV", `event-${event.id}.csv`, () => waveformTable(waveform)));
+    choice.onchange();
+  }
+
+  draw(waveform, site, onset) {
+    const lead = Math.round((onset - waveform.first_s) * waveform.rate_fps);
+    for (const [element, part, label, unit] of [[this.charts[0], "mag", "Magnitude (% of before)", "%"], [this.charts[1], "ang", "Angle shift (°)", "°"]]) {
+      const phases = PHASES.filter(([name]) => site[`${name}_${part}`]);
+      element.hidden = !phases.length;
+      if (element.hidden) continue;
+      const series = phases.map(([name]) => relative(site[`${name}_${part}`], Math.max(1, lead - 1), part === "ang"));
+      chart(element, part === "mag" ? 190 : 140, {
+        cursor: { y: false, sync: { key: "waveforms" } },
+        scales: { x: { time: false } },
+        axes: [{ ...AXIS, size: 24, label: "Time from the onset (ms)" }, { ...AXIS, size: 42, space: 22, label }],
+        series: [
+          { label: "ms", value: (_, ms) => ms?.toFixed(0) ?? "–" },
+          ...phases.map(([, name, stroke, dash]) => ({ label: name, stroke, dash, width: 2, points: { show: false }, value: (_, value) => (value == null ? "–" : value.toFixed(1) + unit) })),
+        ],
+      }, [series[0].map((_, frame) => (1000 * (frame - lead)) / waveform.rate_fps), ...series]);
+    }
+  }
+}
