@@ -18,6 +18,7 @@ from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.events import Kind
 from phasorwatch.stream.faults.tree import FAULT_TYPES
 from phasorwatch.stream.quality import CAUSES
+from phasorwatch.stream.wide.angles import between_areas
 
 MAX_BUS_SERIES = 500  # buses of each stream that get series of their own
 WORKER = "*"  # the stream label of what belongs to no one stream
@@ -53,6 +54,15 @@ def _by_bus(name: str, meaning: str, values: Callable[[StreamSnapshot], Any]) ->
 
 def _pilots(stream: StreamSnapshot) -> list[dict[str, Any]]:
     return stream.areas.pilots if stream.areas else []
+
+
+def _area_angles(stream: StreamSnapshot) -> Rows:
+    return between_areas(stream.wide.angles_deg, stream.areas.all_labels) if stream.areas else ()
+
+
+def _last_frequency_event(stream: StreamSnapshot) -> Any:
+    events = [event for _, event in stream.last_events.values()] + list(stream.open_events)
+    return next((event.details["extreme_hz"] for event in reversed(events) if event.kind == Kind.FREQUENCY), None)
 
 
 def _last_sag(field: str) -> Callable[[StreamSnapshot], Any]:
@@ -115,6 +125,45 @@ SPECS = (
         "Times that an analysis failed and was started afresh.",
         lambda stream: ((name, stream.failures.get(name, 0)) for name in ANALYSES),
         ("analysis",),
+    ),
+    _one("frequency_hertz", "The system's frequency over the last second.", lambda stream: stream.wide.frequency_hz),
+    _one("frequency_deviation_hertz", "The same, off nominal.", lambda stream: stream.wide.deviation_hz),
+    _one(
+        "rocof_hertz_per_second",
+        "Its steepest change over half a second, in the last second.",
+        lambda stream: stream.wide.rocof_hz_s,
+    ),
+    _one("last_frequency_extreme_hertz", "The extreme of the latest frequency event.", _last_frequency_event),
+    _one(
+        "mode_frequency_hertz",
+        "The frequency of the latest dominant mode, however well damped.",
+        lambda stream: stream.wide.mode.get("frequency_hz"),
+    ),
+    _one("mode_damping_ratio", "Its damping.", lambda stream: stream.wide.mode.get("damping_ratio")),
+    _one(
+        "mode_amplitude_degrees",
+        "Its amplitude now at its widest bus; 0 while no mode stands clear of the noise.",
+        lambda stream: stream.wide.mode.get("amplitude_deg"),
+    ),
+    _one(
+        "islanded_buses",
+        "Buses that are in an island now.",
+        lambda stream: sum(len(event.buses) for event in stream.open_events if event.kind == Kind.ISLANDING),
+    ),
+    _Spec(
+        "area_angle_degrees", "How far one area's mean angle leads another's.", _area_angles, ("from_area", "to_area")
+    ),
+    _Spec(
+        "pair_angle_degrees",
+        "The same for each --angle-pair.",
+        lambda stream: ((*pair[:2], apart) for pair, apart in stream.wide.pairs if not np.isnan(apart)),
+        ("from_bus", "to_bus"),
+    ),
+    _Spec(
+        "pair_angle_limit_degrees",
+        "Its limit, if it has one.",
+        lambda stream: (pair for pair, _ in stream.wide.pairs),
+        ("from_bus", "to_bus"),
     ),
     _of_areas("clusters", "The number of areas.", lambda areas: areas.k),
     _of_areas("r_pos", "Likeness of the last two windows' partitions.", lambda areas: areas.r_pos),

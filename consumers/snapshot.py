@@ -11,6 +11,7 @@ from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.block import Layout, Run
 from phasorwatch.stream.events import Event
 from phasorwatch.stream.faults.location import GridModel
+from phasorwatch.stream.wide.alarms import WideReport
 
 DEFAULT_STALE_S = 15.0
 
@@ -38,6 +39,7 @@ class StreamSnapshot:
     """causes × buses."""
     failures: Mapping[str, int]
     """For each analysis, how often it has failed and been started afresh."""
+    wide: WideReport
     first_ns: int
     grid: GridModel | None
     history: History | None

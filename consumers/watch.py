@@ -14,7 +14,7 @@ from phasorwatch.stream import checkpoint, codec
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.block import Block, Layout
 from phasorwatch.stream.errors import CorruptDataError
-from phasorwatch.stream.events import Event
+from phasorwatch.stream.events import DATA_KINDS, Event
 from phasorwatch.stream.monitor import Monitor
 
 log = logging.getLogger("phasorwatch")
@@ -99,6 +99,7 @@ class Watch:
             reporting=analysis.detector.reporting,
             bad_frames=analysis.quality.totals.copy(),
             failures=dict(analysis.failures),
+            wide=analysis.wide.report(),
             first_ns=analysis.timeline.first_ns,
             grid=monitor.grid,
             history=self._trends.history() if self._trends else None,
@@ -109,7 +110,7 @@ class Watch:
         for event in now_open.values():
             if event.id not in self._announced:
                 self._enter(event)
-                self.urgent |= event.deviation is not None
+                self.urgent |= event.deviation is not None or event.kind not in DATA_KINDS
         for event in self._announced.values():
             if event.id not in now_open:  # such as zeros that proved to be a bolted fault
                 self.entries.append(Entry(event.id, event.run, event.stream, event.onset_ns, None))

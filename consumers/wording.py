@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from phasorwatch.stream.events import DATA_KINDS, Kind
 from phasorwatch.stream.text import listing
 
 
 def by_severity(event: Mapping[str, Any]) -> tuple[bool, float]:
-    """A sort key: grid events come before data events, and the deepest of them first."""
-    return event["kind"] in ("data_gap", "measurement_error"), -(event["deviation"] or 0)
+    """A sort key: grid events come before data events, wide-area alarms first, and then the deepest."""
+    return event["kind"] in DATA_KINDS, -(event["deviation"] or (event["kind"] not in (*DATA_KINDS, Kind.REGROUPING)))
 
 
 def event_line(event: Mapping[str, Any]) -> str:
@@ -42,6 +43,22 @@ def event_facts(event: Mapping[str, Any]) -> str:
         facts += [event["cause"].replace("_", " ")] if event.get("cause") else []
     elif event["kind"] == "regrouping":
         facts.append(f"{event['k_before']} areas to {event['k']}; moved: {listing(event['buses'], 6)}")
+    elif event["kind"] == Kind.FREQUENCY:
+        extreme = f"{event['extreme_hz']:.3f} Hz" if event["extreme_hz"] else f"{event['extreme_deviation_hz']:+.3f} Hz"
+        facts += [f"to {extreme}", f"at up to {event['rocof_hz_s']:+.2g} Hz/s"]
+        facts += [f"first at bus {listing([event['bus']])}"] if event["bus"] else []
+    elif event["kind"] == Kind.OSCILLATION:
+        facts.append(
+            f"{event['frequency_hz']:.2f} Hz, damping {event['damping_ratio']:z.1%}, ±{event['amplitude_deg']:.2g}°"
+        )
+        by_area = all(event["area_groups"])
+        sides = [listing(list(map(str, group)), 6) for group in event["area_groups" if by_area else "groups"]]
+        facts.append(f"{'area' if by_area else 'bus'} {' against '.join(sides)}" if sides[1:] else "all buses together")
+    elif event["kind"] == Kind.ISLANDING:
+        facts.append(f"{event['difference_hz']:+.3f} Hz from the rest: bus {listing(event['buses'], 6)}")
+    elif event["kind"] == Kind.ANGLE_LIMIT:
+        one, other = (listing([bus]) for bus in event["buses"])
+        facts.append(f"{event['angle_deg']:.1f}° from bus {one} to {other}, over the limit of {event['limit_deg']:g}°")
     else:
         facts.append(f"{event['cause'].replace('_', ' ')} at bus {listing(event['buses'], 6)}")
     return ", ".join(facts)

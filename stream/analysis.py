@@ -5,6 +5,7 @@ done frame by frame is done at those cuts. That is why block size cannot change 
 """
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from phasorwatch.stream.areas.observation import Observer
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.areas.scores import r_pos
-from phasorwatch.stream.areas.tracker import AreaTracker, Convergence
+from phasorwatch.stream.areas.tracker import AreaTracker, Convergence, Stage
 from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Kind, Timeline
@@ -25,11 +26,12 @@ from phasorwatch.stream.settings import Settings
 from phasorwatch.stream.voltage import kernel
 from phasorwatch.stream.voltage.detector import Detector
 from phasorwatch.stream.voltage.tracker import VoltageTracker
+from phasorwatch.stream.wide.alarms import WideArea
 
-ANALYSES = ("voltage", "quality", "areas")
+ANALYSES = ("voltage", "quality", "wide_area", "areas")
 LEAST_BUSES_TO_CLUSTER = 3
 RECENT_S = 30  # extremes are kept for one to two of these: longer than any sensible scrape interval
-_GAP_EDGE_S = 8  # a gap this old has emptied all short-lived state
+_GAP_EDGE_S = 24  # a gap this old has emptied all short-lived state
 
 
 class Analysis:
@@ -46,6 +48,7 @@ class Analysis:
         self._diagnosis = Diagnosis(layout, self._phasors, knowledge)
         self.quality, self.voltage = self._new_quality(), self._new_voltage()
         self.observer, self.areas = self._new_areas()
+        self.wide = WideArea(timeline, settings, self._phasors)
         self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
         self.failures: dict[str, int] = {}
         self._convergence: list[Convergence] = []
@@ -85,17 +88,19 @@ class Analysis:
             now = self.next_frame
             stop = start + min(self._second - now % self._second, self._window - now % self._window)
             marks = self.detector.scan(values[start:stop], block.flags[start:stop], deviation[start:stop])
-            events += self._follow(Frames(now, values[start : start + len(marks)], marks))
+            taken = slice(start, start + len(marks))
+            events += self._follow(Frames(now, values[taken], marks), block.values[taken])
             start += len(marks)
         self.frames += _frames_with_data(block.values)
         return events
 
     def finish(self) -> list[Event]:
         events = self.voltage.review(self.next_frame, ending=True) + self.quality.review(self.next_frame, ending=True)
-        return list(map(self._with_areas, events))
+        return list(map(self._with_areas, events + self.wide.finish()))
 
     def open_events(self) -> list[Event]:
-        return list(map(self._with_areas, self.voltage.open_events() + self.quality.open_events()))
+        events = self.voltage.open_events() + self.wide.open_events() + self.quality.open_events()
+        return list(map(self._with_areas, events))
 
     def area_report(self) -> AreaReport | None:
         return AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature) if self.areas else None
@@ -120,14 +125,20 @@ class Analysis:
         enough = observer.eligible_buses >= LEAST_BUSES_TO_CLUSTER
         return observer, AreaTracker(len(self._timeline.layout.buses), self._settings) if enough else None
 
-    def _follow(self, frames: Frames) -> list[Event]:
+    def _follow(self, frames: Frames, values: Floats) -> list[Event]:
         """One analysis that fails starts afresh, and the others go on."""
         now = self.next_frame = frames.end
         disturbed = self.detector.transient_frames > 0
         events: list[Event] = []
-        for name, step in zip(ANALYSES, (self._step_voltage, self._step_quality, self._step_areas), strict=True):
+        steps: tuple[Callable[[], list[Event]], ...] = (
+            lambda: self._step_voltage(frames),
+            lambda: self._step_quality(frames, disturbed),
+            lambda: self._step_wide(frames, values),
+            lambda: self._step_areas(frames, disturbed),
+        )
+        for name, step in zip(ANALYSES, steps, strict=True):
             try:
-                events += map(self._with_areas, step(frames, disturbed))
+                events += map(self._with_areas, step())
             except Exception:
                 self._restart(name)
         if now % self._second == 0:
@@ -138,7 +149,7 @@ class Analysis:
             np.maximum(self.recent_peak[1], self.detector.take_peak(), out=self.recent_peak[1])
         return events
 
-    def _step_voltage(self, frames: Frames, disturbed: bool) -> list[Event]:
+    def _step_voltage(self, frames: Frames) -> list[Event]:
         events = self.voltage.follow(frames)
         return events + self.voltage.review(frames.end) if frames.end % self._second == 0 else events
 
@@ -150,10 +161,17 @@ class Analysis:
             self.quality.check_phase_order(frames, self._phasors.angle_planes, self._second)
         return self.quality.review(frames.end, undecided=self.voltage.current is not None)
 
+    def _step_wide(self, frames: Frames, values: Floats) -> list[Event]:
+        was_swinging = self.wide.is_swinging
+        events = self.wide.follow(frames, values)
+        if self.wide.is_swinging and not was_swinging and self.areas and self.areas.stage == Stage.ON_TRIAL:
+            self.areas.forget()  # the swing itself would decide the trial
+        return events
+
     def _step_areas(self, frames: Frames, disturbed: bool) -> list[Event]:
         if self.areas is None:
             return []
-        if disturbed:
+        if disturbed or self.wide.disturbs(frames.end, learning=self.areas.stage == Stage.LEARNING):
             self.observer.disturbed = True
         else:
             self.observer.add(frames.values, frames.status)
@@ -165,10 +183,19 @@ class Analysis:
         return [] if before is None else [self._regrouping(before, areas)]
 
     def _with_areas(self, event: Event) -> Event:
-        """The areas that it touched, the worst bus's first."""
+        """The areas that it touched, the worst bus's first, and those that are mostly in each group of a swing."""
+        found: dict[str, object] = {"areas": list(dict.fromkeys(self._labels(event.buses).tolist()))}
+        if groups := event.details.get("groups"):
+            k = self.areas.k if self.areas else 0
+            counts = np.array([np.bincount(self._labels(group), minlength=k) for group in groups])
+            mostly = (counts.argmax(axis=0) == np.arange(len(groups))[:, None]) & (counts > 0)
+            found["area_groups"] = [np.flatnonzero(areas).tolist() for areas in mostly]
+        return replace(event, details={**event.details, **found})
+
+    def _labels(self, buses: Sequence[str]) -> Ints:
         index = self._timeline.layout.bus_index
-        labels = self.areas.labels[[index[bus] for bus in event.buses]].tolist() if self.areas else []
-        return replace(event, details={**event.details, "areas": [area for area in dict.fromkeys(labels) if area >= 0]})
+        labels = self.areas.labels[[index[bus] for bus in buses]] if self.areas else np.zeros(0, np.int64)
+        return np.asarray(labels[labels >= 0])
 
     def _restart(self, name: str) -> None:
         self.failures[name] = self.failures.get(name, 0) + 1
@@ -179,6 +206,8 @@ class Analysis:
             self.voltage = self._new_voltage()
         elif name == "quality":
             self.quality = self._new_quality()
+        elif name == "wide_area":
+            self.wide = WideArea(self._timeline, self._settings, self._phasors)
         else:
             self.observer, self.areas = self._new_areas()
 
@@ -189,7 +218,8 @@ class Analysis:
         start, empty = self.next_frame, Block.missing(layout, 0, self._second)
         scratch = np.empty(empty.flags.shape, np.float32)
         while self.next_frame < resume_at:
-            if self.next_frame - start >= edge and (skipped := resume_at - self.next_frame - edge) > 0:
+            skipped = (resume_at - self.next_frame - edge) // self.wide.period * self.wide.period
+            if self.next_frame - start >= edge and skipped > 0:
                 self.detector.skip(skipped)
                 self.quality.skip(skipped)
                 self.next_frame += skipped

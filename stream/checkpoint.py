@@ -18,9 +18,13 @@ from phasorwatch.stream.history import Frames
 from phasorwatch.stream.monitor import Monitor
 from phasorwatch.stream.quality import Outage
 from phasorwatch.stream.voltage.disturbance import Disturbance
+from phasorwatch.stream.wide.angles import Breach
+from phasorwatch.stream.wide.frequency import Excursion
+from phasorwatch.stream.wide.islands import Island
+from phasorwatch.stream.wide.swings import Swing
 
 MAGIC, VERSION = b"PWCK", 1
-_RECORDS = {record.__name__: record for record in (Disturbance, Frames, Outage)}
+_RECORDS = {record.__name__: record for record in (Breach, Disturbance, Excursion, Frames, Island, Outage, Swing)}
 _RESHAPE_AREAS = ("window_s", "min_k", "max_k")  # what was learned under other values of these does not carry over
 
 

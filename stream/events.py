@@ -15,6 +15,13 @@ class Kind(StrEnum):
     MEASUREMENT_ERROR = "measurement_error"
     DATA_GAP = "data_gap"
     REGROUPING = "regrouping"
+    FREQUENCY = "frequency"
+    OSCILLATION = "oscillation"
+    ISLANDING = "islanding"
+    ANGLE_LIMIT = "angle_limit"
+
+
+DATA_KINDS = (Kind.MEASUREMENT_ERROR, Kind.DATA_GAP)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Event:
     details: dict[str, Any] = field(default_factory=dict)
     """The keys that only this kind of event has. They stand beside the others in JSON."""
     waveform: Block | None = field(default=None, compare=False, repr=False)
-    """The worst buses' phasors round the onset of a completed voltage event."""
+    """Of a completed event: the worst buses' phasors round its onset, or a wide-area alarm's own series."""
 
     def to_dict(self) -> dict[str, Any]:
         common = {

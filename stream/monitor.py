@@ -9,12 +9,13 @@ from phasorwatch.stream.analysis import LEAST_BUSES_TO_CLUSTER, Analysis
 from phasorwatch.stream.areas.tracker import FIRST_FIT
 from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.baseline import Baseline
-from phasorwatch.stream.block import NS_PER_S, Block
+from phasorwatch.stream.block import NS_PER_S, Block, Layout
 from phasorwatch.stream.events import Event, Timeline
 from phasorwatch.stream.faults.location import GridModel
 from phasorwatch.stream.faults.tree import Tree
 from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.settings import Settings
+from phasorwatch.stream.text import listing
 
 _CLOCK_RESET_NS = 60 * NS_PER_S
 
@@ -77,7 +78,9 @@ class Monitor:
     @property
     def has_open_events(self) -> bool:
         analysis = self.analysis
-        return analysis is not None and (not analysis.voltage.undisturbed or bool(analysis.quality.outages))
+        return analysis is not None and (
+            not analysis.voltage.undisturbed or bool(analysis.quality.outages) or analysis.wide.is_alarmed
+        )
 
     def process(self, block: Block) -> list[Event]:
         """Take the next block, and return the events that it completes."""
@@ -106,7 +109,7 @@ class Monitor:
     def begin(self, timeline: Timeline, first_frame: int) -> Analysis:
         if self._strict:
             self._knowledge.insist_on(timeline.layout)
-        for note in self._knowledge.notes(timeline.layout):
+        for note in self._notes(timeline.layout):
             logging.getLogger("phasorwatch").warning("%s: %s", timeline.run.stream, note)
         return Analysis(timeline, self._settings, self._knowledge, first_frame)
 
@@ -134,8 +137,13 @@ class Monitor:
             "rate_fps": int(layout.rate_fps) if layout.rate_fps.is_integer() else layout.rate_fps,
             "events": [event.to_dict() for event in self.events],
             "clustering": report and report.to_dict(),
-            "notes": _limits(self.analysis) + self._knowledge.notes(layout),
+            "notes": _limits(self.analysis) + self._notes(layout),
         }
+
+    def _notes(self, layout: Layout) -> list[str]:
+        unknown = [bus for pair in self._settings.pairs for bus in pair[:2] if bus not in layout.bus_index]
+        unwatched = [f"angle pairs are not watched at buses that the stream lacks: {listing(unknown)}"]
+        return self._knowledge.notes(layout) + unwatched * bool(unknown)
 
     def _starts_again(self, block: Block) -> bool:
         """For a block that is behind: a replay has ended before, or live clocks have been set back."""
@@ -161,6 +169,7 @@ def _limits(analysis: Analysis) -> list[str]:
     ]
     if without := int((~phasors.has_magnitude).sum()):
         notes.append(f"no voltage magnitude at {without} of the buses: they cannot show sags")
+    notes += analysis.wide.limits
     if areas is None:
         notes.append(f"no areas: clustering needs {LEAST_BUSES_TO_CLUSTER} buses with angles or magnitudes")
     elif areas.k == 0:

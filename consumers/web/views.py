@@ -13,7 +13,7 @@ from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Kind
 from phasorwatch.stream.quality import CAUSES
 
-_BRIEF_BUSES = 12
+_BRIEF_BUSES, _MOST_OPEN = 12, 12
 
 
 def status(snapshot: Snapshot, now: float) -> dict[str, Any]:
@@ -29,6 +29,7 @@ def overview(stream: StreamSnapshot, now: float) -> dict[str, Any]:
         "live": stream.run.live,
         "finished": stream.finished,
         "data_age_s": round(now - stream.data_at, 3),
+        "frequency_hz": stream.wide.frequency_hz and round(stream.wide.frequency_hz, 4),
         "dated": stream.layout.dated,
         "first_s": stream.first_ns / 1e9,
         "last_s": stream.next_ns / 1e9,
@@ -43,7 +44,7 @@ def state(stream: StreamSnapshot) -> dict[str, Any]:
         "labels": areas and areas.all_labels.tolist(),
         "reporting": stream.reporting.astype(int).tolist(),
         "bad_frames": {cause: row.tolist() for cause, row in zip(CAUSES, stream.bad_frames, strict=True) if row.any()},
-        "open_events": [brief(event.to_dict()) for event in stream.open_events[:_BRIEF_BUSES]],
+        "open_events": [brief(event.to_dict()) for event in stream.open_events[:_MOST_OPEN]],
         "last_sag": brief(stream.last_events[Kind.SAG][1].to_dict()) if Kind.SAG in stream.last_events else None,
     }
 
@@ -73,7 +74,8 @@ def described(event: dict[str, Any]) -> dict[str, Any]:
 
 
 def brief(event: dict[str, Any]) -> dict[str, Any]:
-    return {**described(event), "buses": event["buses"][:_BRIEF_BUSES]}
+    """The page marks all the buses of an island, and gives only the worst of anything else."""
+    return {**described(event), "buses": event["buses"][: None if event["kind"] == Kind.ISLANDING else _BRIEF_BUSES]}
 
 
 def waveform(block: Block) -> dict[str, Any]:

@@ -8,7 +8,12 @@ from grafana_foundation_sdk.models.common import BarGaugeDisplayMode, DataSource
 from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, FieldColorModeId, VariableRefresh
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
-EVENT_COLOURS = {"sag|swell": "#D55E00", "step": "#E69F00", "regrouping": "#0072B2"}
+EVENT_COLOURS = {
+    "sag|swell": "#D55E00",
+    "step": "#E69F00",
+    "regrouping": "#0072B2",
+    "frequency|oscillation|islanding|angle_limit": "#CC79A7",
+}
 
 
 def of(metric, more=""):
@@ -94,6 +99,32 @@ def grid():
             )
             .min(0)
             .max(1),
+            panel(timeseries, "Frequency", {"system": f"max({of('frequency_hertz')})"}, "hertz", 8).decimals(3),
+            panel(
+                timeseries,
+                "Rate of change of frequency (Hz/s)",
+                {"steepest": f"max({of('rocof_hertz_per_second')})"},
+                width=8,
+            ),
+            panel(
+                timeseries,
+                "Angles between areas",
+                {"{{from_area}} to {{to_area}}": f"max by (from_area, to_area) ({of('area_angle_degrees')})"},
+                "degree",
+                8,
+            ),
+            panel(
+                timeseries,
+                "Amplitude of the dominant mode",
+                {"widest bus": f"max({of('mode_amplitude_degrees')})"},
+                "degree",
+                8,
+                4,
+            ),
+            figure("Latest mode", f"max({of('mode_frequency_hertz')})", "hertz"),
+            figure("Its damping", f"max({of('mode_damping_ratio')})", "percentunit"),
+            figure("Latest frequency event", f"max({of('last_frequency_extreme_hertz')})", "hertz").decimals(3),
+            figure("Buses in islands", f"max({of('islanded_buses')})"),
             ranking(
                 "Critical buses",
                 "{{bus}} (area {{area}})",

@@ -19,6 +19,30 @@ groups:
           and on (stream) phasorwatch_replay == 0
         labels: {severity: page}
         annotations: {summary: "Voltage sag on {{ $labels.stream }}"}
+      - alert: PhasorwatchFrequency
+        expr: >
+          sum by (stream) (increase(phasorwatch_events_total{kind="frequency"}[2m]) + phasorwatch_open_events{kind="frequency"}) > 0
+          and on (stream) phasorwatch_replay == 0
+        labels: {severity: page}
+        annotations: {summary: "Frequency disturbance on {{ $labels.stream }}"}
+      - alert: PhasorwatchOscillation
+        expr: >
+          sum by (stream) (increase(phasorwatch_events_total{kind="oscillation"}[2m]) + phasorwatch_open_events{kind="oscillation"}) > 0
+          and on (stream) phasorwatch_replay == 0
+        labels: {severity: page}
+        annotations: {summary: "Poorly damped oscillation on {{ $labels.stream }}"}
+      - alert: PhasorwatchIslanding
+        expr: >
+          sum by (stream) (increase(phasorwatch_events_total{kind="islanding"}[2m]) + phasorwatch_open_events{kind="islanding"}) > 0
+          and on (stream) phasorwatch_replay == 0
+        labels: {severity: page}
+        annotations: {summary: "Islanding on {{ $labels.stream }}"}
+      - alert: PhasorwatchAngleLimit
+        expr: >
+          sum by (stream) (increase(phasorwatch_events_total{kind="angle_limit"}[2m]) + phasorwatch_open_events{kind="angle_limit"}) > 0
+          and on (stream) phasorwatch_replay == 0
+        labels: {severity: warning}
+        annotations: {summary: "An angle is over its limit on {{ $labels.stream }}"}
       - alert: PhasorwatchSilence
         expr: time() - max by (stream) (phasorwatch_last_data_timestamp_seconds) > 30 and on (stream) phasorwatch_replay == 0
         labels: {severity: page}

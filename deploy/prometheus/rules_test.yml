@@ -147,3 +147,50 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: live}
             exp_annotations: {summary: "live cannot save, has lost records, or an analysis is failing"}
+
+  - name: wide-area alarms fire while they are open and just after
+    interval: 15s
+    input_series:
+      - {series: 'phasorwatch_replay{stream="live"}', values: 0x60}
+      - {series: 'phasorwatch_replay{stream="replay"}', values: 1x60}
+      - {series: 'phasorwatch_open_events{stream="live", kind="frequency"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="live", kind="frequency"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="replay", kind="frequency"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="replay", kind="frequency"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="live", kind="oscillation"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="live", kind="oscillation"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="replay", kind="oscillation"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="replay", kind="oscillation"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="live", kind="islanding"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="live", kind="islanding"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="replay", kind="islanding"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="replay", kind="islanding"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="live", kind="angle_limit"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="live", kind="angle_limit"}', values: 0x12 1x48}
+      - {series: 'phasorwatch_open_events{stream="replay", kind="angle_limit"}', values: 0x8 1x3 0x48}
+      - {series: 'phasorwatch_events_total{stream="replay", kind="angle_limit"}', values: 0x12 1x48}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PhasorwatchFrequency, exp_alerts: []}
+      - eval_time: 3m
+        alertname: PhasorwatchFrequency
+        exp_alerts: &frequency [{exp_labels: {stream: live, severity: page}, exp_annotations: {summary: Frequency disturbance on live}}]
+      - {eval_time: 4m, alertname: PhasorwatchFrequency, exp_alerts: *frequency}
+      - {eval_time: 10m, alertname: PhasorwatchFrequency, exp_alerts: []}
+      - {eval_time: 1m, alertname: PhasorwatchOscillation, exp_alerts: []}
+      - eval_time: 3m
+        alertname: PhasorwatchOscillation
+        exp_alerts: &oscillation [{exp_labels: {stream: live, severity: page}, exp_annotations: {summary: Poorly damped oscillation on live}}]
+      - {eval_time: 4m, alertname: PhasorwatchOscillation, exp_alerts: *oscillation}
+      - {eval_time: 10m, alertname: PhasorwatchOscillation, exp_alerts: []}
+      - {eval_time: 1m, alertname: PhasorwatchIslanding, exp_alerts: []}
+      - eval_time: 3m
+        alertname: PhasorwatchIslanding
+        exp_alerts: &islanding [{exp_labels: {stream: live, severity: page}, exp_annotations: {summary: Islanding on live}}]
+      - {eval_time: 4m, alertname: PhasorwatchIslanding, exp_alerts: *islanding}
+      - {eval_time: 10m, alertname: PhasorwatchIslanding, exp_alerts: []}
+      - {eval_time: 1m, alertname: PhasorwatchAngleLimit, exp_alerts: []}
+      - eval_time: 3m
+        alertname: PhasorwatchAngleLimit
+        exp_alerts: &angle_limit [{exp_labels: {stream: live, severity: warning}, exp_annotations: {summary: An angle is over its limit on live}}]
+      - {eval_time: 4m, alertname: PhasorwatchAngleLimit, exp_alerts: *angle_limit}
+      - {eval_time: 10m, alertname: PhasorwatchAngleLimit, exp_alerts: []}

@@ -34,6 +34,9 @@ KINDS = {
     "clock_loss": _Kind((5.0, 30.0), (0.5, 5.0)),  # size: degrees of drift a second
     "fuse": _Kind((5.0, 120.0), (0.0, 0.6)),  # size: the share of its voltage that the phase keeps by coupling
     "swap": _Kind((5.0, 120.0), (0, 0)),  # of phases B and C
+    "frequency": _Kind((20.0, 40.0), (-0.3, -0.1), in_device=False),  # size: Hz at its deepest
+    "oscillation": _Kind((30.0, 60.0), (1.0, 3.0), in_device=False),  # size: degrees at its widest bus
+    "island": _Kind((15.0, 40.0), (0.03, 0.3), in_device=False),  # size: Hz above the rest
 }
 
 
@@ -49,6 +52,10 @@ class Incident:
     fault_type: str | None = None
     phases: str | None = None
     to_bus: str | None = None
+    frequency_hz: float | None = None
+    damping_ratio: float | None = None
+    buses: tuple[str, ...] | None = None
+    """The simulator fills these in: an island's members, or the buses that swing with the named one."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -56,6 +63,8 @@ class Incident:
         numbers = (self.offset_s, self.duration_s or 0, abs(self.size or 0))
         if not all(0 <= number < math.inf for number in numbers):
             raise InputError(f"a {self.kind} needs a finite size, and a time and duration of 0 or more")
+        if not (0 < (self.frequency_hz or 1) <= 5 and -0.05 <= (self.damping_ratio or 0) < 1):
+            raise InputError("an oscillation needs hz= above 0 and up to 5, and damping= from -0.05 to under 1")
         if self.kind == "trip" and (self.bus is None or self.to_bus is None):
             raise InputError("a trip needs both ends of its line: trip,at=60,bus=16,to=17")
         if self.fault_type is not None and self.fault_type not in FAULT_PHASES:
@@ -80,6 +89,8 @@ class Incident:
             "size": ("size", float),
             "bus": ("bus", str),
             "to": ("to_bus", str),
+            "hz": ("frequency_hz", float),
+            "damping": ("damping_ratio", float),
             "type": ("fault_type", str.upper),
             "phases": ("phases", lambda phases: "".join(sorted(phases.upper()))),
         }
@@ -170,6 +181,8 @@ def _complete(incident: Incident, buses: tuple[str, ...], rng: np.random.Generat
         shares = np.array(_FAULT_SHARES) * fits
         drawn["fault_type"] = incident.fault_type or str(rng.choice(list(FAULT_PHASES), p=shares / shares.sum()))
         drawn["phases"] = str(rng.choice(FAULT_PHASES[drawn["fault_type"]]))
+    elif incident.kind == "oscillation":
+        drawn |= {"frequency_hz": round(rng.uniform(0.2, 1.5), 2), "damping_ratio": 0.0}
     elif incident.kind in ("spike", "fuse"):
         drawn["phases"] = str(rng.choice(("A", "B", "C", "ABC")[: 3 + (incident.kind == "spike")]))
     return replace(incident, **{name: value for name, value in drawn.items() if getattr(incident, name) is None})

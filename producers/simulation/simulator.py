@@ -13,6 +13,7 @@ import numpy as np
 from phasorwatch.producers.simulation import devices
 from phasorwatch.producers.simulation.faults import Constants, SequenceNetworks
 from phasorwatch.producers.simulation.grid import Grid
+from phasorwatch.producers.simulation.motions import Motions
 from phasorwatch.producers.simulation.scenario import KINDS, Incident, Scenario
 from phasorwatch.producers.simulation.sensitivity import Sensitivity
 from phasorwatch.stream.arrays import Complexes, Floats, Ints
@@ -61,6 +62,7 @@ class Simulator:
         self._pmus: Ints = np.sort(np.random.default_rng([scenario.seed, 3]).permutation(len(grid.buses))[:count])
         channels = itertools.product((grid.buses[bus] for bus in self._pmus), devices.QUANTITIES)
         self.layout = Layout.of(channels, scenario.rate_fps, nominal_hz=self._nominal_hz)
+        self._motions = Motions(grid)
         self._check_incidents()
 
     def blocks(
@@ -90,12 +92,16 @@ class Simulator:
             while upcoming is not None and upcoming.offset_s <= times_s[-1] + _FILTER_REACH_S:
                 active.append(upcoming)
                 if upcoming.offset_s * rate_fps < total:
-                    on_incident(upcoming)
+                    on_incident(self._motions.with_buses(upcoming))
                 upcoming = next(timeline, None)
 
             point, voltage, injection = self._flow(point, loads.advance(chunk), times_s, active)
             phasors = voltage[:, None] * _BALANCED + self._faults(point, times_s, active)
-            deviation_hz = scenario.offset_hz + drift.advance(chunk)
+            system_hz, swung_rad = self._motions.at(times_s, active)
+            if isinstance(swung_rad, np.ndarray):
+                swung = np.exp(1j * swung_rad[:, self._pmus])
+                voltage, phasors = voltage * swung, phasors * swung[:, None]
+            deviation_hz = scenario.offset_hz + drift.advance(chunk) + system_hz
             phases_rad = phase_rad + np.cumsum(deviation_hz) * 2 * np.pi / rate_fps
             phase_rad = phases_rad[-1] % (2 * np.pi)
             # A bus's frequency is the system's, plus the turning of its own angle.
@@ -165,5 +171,6 @@ class Simulator:
                 grid.index(incident.bus)
                 if KINDS[incident.kind].in_device and incident.bus not in self.layout.bus_index:
                     raise InputError(f"bus {incident.bus} has no PMU for a {incident.kind} at this coverage")
+                self._motions.with_buses(incident)
             if incident.kind == "trip":
                 grid = self._switch(grid, incident)

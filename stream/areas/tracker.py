@@ -124,17 +124,18 @@ class AreaTracker:
         if (present & ~self.seen).any():
             self.seen |= present
             if self.sketch.count >= FIRST_FIT:  # the old data says nothing about a new bus
-                self._forget()
+                self.forget()
         observation = self.sketch.complete(observation)
         if self.drift.has_drifted(observation, self.sketch):
             self.drifts += 1
-            self._forget()
+            self.forget()
         self.coherence.add(observation)
         self.halves.add(observation, self.sketch.count)
         self.sketch.add(observation)
         self.observations += 1
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drop what was learned. Established areas stay, on trial."""
         if self.stage != Stage.LEARNING or self.converged:
             self.stage = Stage.ON_TRIAL
         self.r_pos_split = None
@@ -151,7 +152,7 @@ class AreaTracker:
 
         if self.stage == Stage.SETTLED:
             if (self._improve(points, labels, seed, _CLEAR_GAIN, review, challenge) != labels).any():
-                self._forget()  # a change too slow or too small for the drift test
+                self.forget()  # a change too slow or too small for the drift test
                 return
         elif self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
             gain = _TRIAL_GAINS.get(count)

@@ -41,7 +41,8 @@ def test_the_dashboards_are_what_their_generator_writes():
 def test_every_dashboard_query_and_rule_has_data_from_the_demo(processes):
     demo = processes.daemon("demo", "--speed", 20)
     prometheus = Prometheus(processes, [demo.port], f"rule_files: ['{DEPLOY / 'prometheus/rules.yml'}']")
-    wait_for(lambda: metric(demo.port, 'events_total{kind="regrouping"'), 90, "the demo's line trip")
+    for kind in ("frequency", "oscillation", "islanding", "regrouping"):
+        wait_for(lambda kind=kind: metric(demo.port, f'events_total{{kind="{kind}"'), 90, f"the demo's {kind}")
     rules = (DEPLOY / "prometheus/rules.yml").read_text()
     wanted = [query for board in BOARDS.values() for query in queries(board, "demo")]
     wanted += re.findall(r"- record: (\S+)", rules) + sorted(set(re.findall(r"(?<![:\w])phasorwatch_\w+", rules)))
@@ -52,7 +53,8 @@ def test_every_dashboard_query_and_rule_has_data_from_the_demo(processes):
 
 
 def test_a_backfill_is_queried_back_at_the_archives_own_times(processes, tmp_path):
-    succeed("simulate", "case39", "--out", tmp_path / "a.parquet", "--duration", 600, "--event", "fault,at=400,bus=16")
+    events = ("--event", "fault,at=400,bus=16", "--event", "frequency,at=200", "--event", "oscillation,at=300")
+    succeed("simulate", "case39", "--out", tmp_path / "a.parquet", "--duration", 600, *events)
     result = as_json("analyze", tmp_path / "a.parquet", "--openmetrics", tmp_path / "a.txt", "--stream", 'a "b"\\')
     assert result["clustering"] == as_json("analyze", tmp_path / "a.parquet")["clustering"]
     load = [
@@ -67,13 +69,16 @@ def test_a_backfill_is_queried_back_at_the_archives_own_times(processes, tmp_pat
     prometheus, start_s = Prometheus(processes, data=tmp_path / "tsdb"), 1_767_225_600
     sags = [prometheus.value('phasorwatch_events_total{kind="sag"}', time=start_s + after_s) for after_s in (390, 420)]
     assert sags == [0, 1]
-    assert prometheus.value("phasorwatch_last_event_timestamp_seconds", time=start_s + 600) == pytest.approx(
-        start_s + 400, abs=0.05
-    )
+    assert prometheus.value(
+        "phasorwatch_last_event_timestamp_seconds{kind='sag'}", time=start_s + 600
+    ) == pytest.approx(start_s + 400, abs=0.05)
     assert prometheus.value("phasorwatch_frames_total", time=start_s + 300) == 9000
-    assert all(
-        prometheus.query(query, time=start_s + 600) for query in queries(BOARDS["grid.json"], 'a \\"b\\"\\\\')[:-2]
-    )
+    empty = [
+        query
+        for query in queries(BOARDS["grid.json"], 'a \\"b\\"\\\\')
+        if not prometheus.query(query, time=start_s + 600)
+    ]
+    assert [query for query in empty if not re.search("step|regrouping", query)] == []
 
 
 def test_the_commands_and_settings_in_the_deployment_files_are_valid():

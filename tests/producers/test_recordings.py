@@ -29,12 +29,14 @@ def test_the_whole_lbnl_library_is_fifteen_sags_over_two_years():
     assert any("sags.csv: skipped" in note for note in result["notes"])
 
 
-def test_the_oge_pair_has_gaps_and_no_sag():
+def test_the_oge_pair_has_gaps_and_one_frequency_disturbance():
     pattern = recordings("pmu/oge/*.csv")
     found = as_json("inspect", pattern)
     assert (found["frames"], found["buses"], found["rate_fps"], found["gap_count"]) == (11_173, 2, 30, 14)
     assert found["longest_gap_s"] == pytest.approx(16.2)
-    assert {event["kind"] for event in as_json("analyze", pattern)["events"]} == {"data_gap"}
+    (event,) = (event for event in as_json("analyze", pattern)["events"] if event["kind"] != "data_gap")
+    assert (event["kind"], event["start"][11:19]) == ("frequency", "05:27:53")
+    assert event["extreme_hz"] == pytest.approx(59.930, abs=0.003)
 
 
 def test_two_recordings_in_one_folder_are_no_wrong_clocks():

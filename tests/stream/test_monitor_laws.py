@@ -15,12 +15,14 @@ from phasorwatch import Block, InputError, Layout, Monitor, Settings
 from phasorwatch.stream import checkpoint
 from phasorwatch.stream.areas.tracker import AreaTracker
 from phasorwatch.stream.block import Run
+from phasorwatch.stream.events import Kind
 from tests.support.signals import EVERYTHING, as_block, simulate, steady, summary
 
 
 @functools.cache
 def eventful():
-    block, _ = simulate("case39", 300, "trip,at=200,bus=1,to=2", "fault,at=60,bus=9,for=8", every_s=EVERYTHING)
+    wide = ("island,at=20,for=15", "frequency,at=38,for=15", "oscillation,at=265,for=15,hz=0.7")
+    block, _ = simulate("case39", 300, "trip,at=200,bus=1,to=2", "fault,at=60,bus=9,for=8", *wide, every_s=EVERYTHING)
     return block, summary(block)
 
 
@@ -32,7 +34,7 @@ def cut_at(block, cuts):
 @pytest.mark.parametrize("frames", [1, 7, 30, 301])
 def test_block_size_changes_nothing(frames):
     block, expected = eventful()
-    assert {event["kind"] for event in expected["events"]} >= {"sag", "data_gap", "measurement_error", "regrouping"}
+    assert {event["kind"] for event in expected["events"]} >= set(Kind) - {"swell", "step", "angle_limit"}
     assert summary(block.split(frames)) == expected
 
 
@@ -52,7 +54,7 @@ def test_a_restart_at_any_frame_changes_nothing(cuts):
     assert monitor.summary()["clustering"] == expected["clustering"]
 
 
-@pytest.mark.parametrize(("start", "frames"), [(1805, 3), (1000, 45), (1810, 700), (3000, 2500)])
+@pytest.mark.parametrize(("start", "frames"), [(1805, 3), (1000, 45), (1810, 700), (3000, 2500), (700, 1711)])
 def test_absent_frames_are_the_same_as_empty_ones(start, frames):
     block, _ = eventful()
     values, flags = block.values.copy(), block.flags.copy()

@@ -36,7 +36,7 @@ function convergenceWords(clustering) {
   if (!clustering.k) return ["Not yet", "warn", "The first areas come after six quiet windows in which the voltages vary."];
   const { k, observations, r_pos_split: split } = clustering, after = counted(observations, "observation", "observations");
   if (clustering.converged) return ["Yes: converged", "good", `After ${after}, the ${k} areas hold still, and two separate halves of the data find nearly the same ones.`];
-  if (clustering.stage === "on_trial") return ["On trial", "warn", `The grid seems to have changed. The ${k} areas stay until new data confirms or replaces them.`];
+  if (clustering.stage === "on_trial") return ["On trial", "warn", `The buses have begun to move differently. The ${k} areas stay until new data confirms or replaces them.`];
   if (split === null || clustering.stage === "learning") return ["Not yet", "warn", `The ${k} areas are a first guess from ${after}. They usually settle within 120.`];
   return ["No", "warn", `After ${after}, separate halves of the data do not show clear common areas. The buses may move too little above their noise.`];
 }

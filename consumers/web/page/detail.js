@@ -11,16 +11,24 @@ function eventFacts(event) {
     ["Duration", event.ongoing ? "ongoing" : has(event.duration_s) && duration(event.duration_s)],
     ["Type", event.fault_type && `${event.fault_type}${event.phases ? ` on ${event.phases}` : ""}: ${FAULT_WORDS[event.fault_type]}`, "double"],
     ["Cause", event.cause && words(event.cause)],
-    ["Location", has(event.location) && `bus ${event.location}`],
-    ["Worst PMU", has(event.bus) && `bus ${event.bus}`],
+    [event.kind === "frequency" ? "Showed first at" : "Location", has(event.location) && `bus ${event.location}`],
+    ["Worst PMU", has(event.bus) && !["frequency", "islanding", "angle_limit"].includes(event.kind) && `bus ${event.bus}`],
     ["Lowest voltage", event.min_voltage_ratio < 0.995 && has(event.min_voltage_ratio) && percent(event.min_voltage_ratio)],
     ["Highest voltage", event.max_voltage_ratio > 1.005 && percent(event.max_voltage_ratio)],
     ["Deviation ΔV", has(event.deviation) && percent(event.deviation, 2)],
     ["Likelihood per frame", event.likelihood && `${event.likelihood_is_bound ? "under " : ""}1 in ${count(+(1 / event.likelihood).toPrecision(2))}`],
+    ["Extreme", has(event.extreme_deviation_hz) && (event.extreme_hz ? `${event.extreme_hz.toFixed(3)} Hz` : `${event.extreme_deviation_hz.toFixed(3)} Hz off nominal`)],
+    ["Steepest change", has(event.rocof_hz_s) && `${event.rocof_hz_s} Hz/s`],
+    ["Frequency", has(event.frequency_hz) && `${event.frequency_hz.toFixed(2)} Hz`],
+    ["Damping", has(event.damping_ratio) && percent(event.damping_ratio)],
+    ["Amplitude", has(event.amplitude_deg) && `±${event.amplitude_deg}°`],
+    ["From the rest", has(event.difference_hz) && `${event.difference_hz} Hz`],
+    ["Angle", has(event.angle_deg) && `${event.angle_deg}°, limit ${event.limit_deg}°`],
+    ...(event.groups ?? []).map((group, at) => [`Group ${at + 1}`, `${counted(group.length, "bus", "buses")}: ${group.slice(0, 12).join(", ")}${group.length > 12 ? ", …" : ""}`, "long"]),
     ["Bad frames", event.bad_frames && count(event.bad_frames)],
     ["Areas", event.areas?.length && event.areas.join(", "), "long"],
     ["Likeliest places", event.candidates?.length > 1 && event.candidates.map(({ bus, probability }) => `bus ${bus} (${percent(probability, 0)})`).join(", "), "long"],
-    ["Buses", event.bus_count > 1 && event.buses.slice(0, 12).join(", ") + (others ? ` and ${count(others)} more` : ""), "long"],
+    ["Buses", event.bus_count > 1 && !event.groups && event.buses.slice(0, 12).join(", ") + (others ? ` and ${count(others)} more` : ""), "long"],
   ].filter(([, text]) => text);
 }
 
@@ -89,11 +97,27 @@ class Detail {
       ...this.charts,
     );
     if (!waveform) return void (event.deviation !== null && bar.prepend(el("span", { className: "note" }, event.ongoing ? "Its waveforms come when it ends." : "Its waveforms were not kept.")));
+    downloads.prepend(downloadButton("Waveforms as CSV", `event-${event.id}.csv`, () => waveformTable(waveform)));
+    if (event.deviation === null) return this.drawTraces(waveform, onsetOf(event, overview));
     const choice = el("select", {}, ...waveform.buses.map(({ bus }) => el("option", {}, shortened(bus, 24))));
     choice.onchange = () => this.draw(waveform, waveform.buses[choice.selectedIndex], onsetOf(event, overview));
     bar.prepend(el("label", {}, "Waveforms at bus ", choice));
-    downloads.prepend(downloadButton("Waveforms as CSV", `event-${event.id}.csv`, () => waveformTable(waveform)));
     choice.onchange();
+  }
+
+  /** A wide-area event has a few series of its own, such as an island's frequency and the rest's. */
+  drawTraces({ buses, first_s, rate_fps }, onset) {
+    const [quantity, label, digits] = buses[0].freq ? ["freq", "Frequency (Hz)", 3] : ["v_ang", "Mean angle (°)", 2];
+    const times = buses[0][quantity].map((_, tick) => first_s - onset + tick / rate_fps);
+    chart(this.charts[0], 240, {
+      cursor: { y: false },
+      scales: { x: { time: false } },
+      axes: [{ ...AXIS, size: 24, label: "Time from the onset (s)" }, { ...AXIS, size: 56, label }],
+      series: [
+        { label: "s", value: (_, seconds) => seconds?.toFixed(1) ?? "–" },
+        ...buses.map(({ bus }, at) => ({ label: bus, stroke: PHASES[at][2], dash: PHASES[at][3], width: 2, points: { show: false }, value: (_, value) => value?.toFixed(digits) ?? "–" })),
+      ],
+    }, [times, ...buses.map((each) => each[quantity])]);
   }
 
   draw(waveform, site, onset) {

@@ -46,7 +46,7 @@ class Diagram {
     setText("grid-note", notes[shape.source].replace("dashes join buses that", shape.links.length ? "$&" : "neighbours"));
   }
 
-  /** light has each bus's deviation, or else the buses to mark, and may have a bus to label and a caption. */
+  /** light has each bus's deviation, or else the buses or two groups to mark, and may have a bus to label and a caption. */
   show(state, light) {
     [this.state, this.light] = [state, light];
     this.draw();
@@ -121,16 +121,17 @@ class Diagram {
   }
 
   drawGlow(context, radius) {
-    const { deviation, buses = [] } = this.light;
-    const levels = deviation?.map((level, point) => [point, level]) ?? buses.map((bus) => [this.pointOf.get(bus), 1]);
+    const { deviation, buses = [], groups = [buses] } = this.light;
+    const levels = deviation?.map((level, point) => [point, level, 0]) ?? groups.flatMap((group, side) => group.map((bus) => [this.pointOf.get(bus), 1, side]));
     const worst = levels.reduce((most, [, level]) => (level > most ? level : most), 0);
-    for (const [point, level] of levels) {
+    for (const [point, level, side] of levels) {
       // A fault shows nearly everywhere. Only against the worst bus does it show where it was.
       if (!(level >= Math.max(LEAST_GLOW, 0.15 * worst)) || point === undefined) continue;
-      const [x, y] = this.screen[point], share = level / worst, reach = radius + (14 + 3 * radius) * share;
+      const [x, y] = this.screen[point], share = deviation ? level / worst : 0.6, tint = side ? "0, 114, 178" : "213, 94, 0";
+      const reach = radius + (14 + 3 * radius) * share;
       const glow = context.createRadialGradient(x, y, 0, x, y, reach);
-      glow.addColorStop(0, `rgba(213, 94, 0, ${0.2 + 0.65 * share})`);
-      glow.addColorStop(1, "rgba(213, 94, 0, 0)");
+      glow.addColorStop(0, `rgba(${tint}, ${0.2 + 0.65 * share})`);
+      glow.addColorStop(1, `rgba(${tint}, 0)`);
       context.fillStyle = glow;
       context.fillRect(x - reach, y - reach, 2 * reach, 2 * reach);
     }

@@ -61,7 +61,8 @@ function showHealth(status, overview) {
   if (overview) {
     const { dated, first_s, last_s } = overview;
     const time = report ? `${duration(last_s - first_s)} from ${moment(first_s, dated)}` : `last frame ${moment(last_s, dated)}`;
-    setText("overview", [report?.title, counted(overview.buses, "bus", "buses"), `${+overview.rate_fps.toPrecision(4)} frames/s`, time].filter(Boolean).join(" · "));
+    const frequency = !report && overview.frequency_hz && `${overview.frequency_hz.toFixed(3)} Hz`;
+    setText("overview", [report?.title, counted(overview.buses, "bus", "buses"), `${+overview.rate_fps.toPrecision(4)} frames/s`, frequency, time].filter(Boolean).join(" · "));
   } else setText("overview", "");
   const age = overview && (overview.data_age_s < 2 ? "data is current" : `data ${duration(overview.data_age_s)} old`);
   if (report || !overview) setText("age", report ? "Report" : "Waiting for data", report ? "badge" : "badge warn");
@@ -89,13 +90,14 @@ function showDiagram() {
   } else if (detail.event?.stream === shown.name) {
     const { event } = detail, onset = onsetOf(event, overview), isVoltage = event.deviation !== null;
     const deviation = isVoltage && history.about?.step_s <= 2 ? between(onset, onset + Math.min(event.duration_s ?? 0, 1)) : null;
-    light = { ...marking(event), deviation, buses: event.buses.slice(0, isVoltage ? 3 : Infinity), caption: "Showing the open event." };
+    light = { ...marking(event), deviation, buses: event.buses.slice(0, isVoltage ? 3 : Infinity), groups: event.groups, caption: "Showing the open event." };
   } else if (EMBEDDED.report) {
     light = { deviation: between(overview.first_s, overview.last_s), caption: "The glow is each bus's worst deviation in the whole recording." };
   } else {
     const recent = (event) => event && overview.last_s - onsetOf(event, overview) < GLOW_S;
     const event = state.open_events.find(({ kind }) => !DATA_KINDS.includes(kind)) ?? [state.last_sag].find(recent);
-    light = { ...(event && marking(event)), deviation: between(overview.last_s - GLOW_S, overview.last_s), caption: event?.summary };
+    const lit = event?.deviation === null ? { buses: event.buses, groups: event.groups } : { deviation: between(overview.last_s - GLOW_S, overview.last_s) };
+    light = { ...(event && marking(event)), ...lit, caption: event?.summary };
   }
   diagram.show(state, light);
 }

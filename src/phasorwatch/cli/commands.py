@@ -23,6 +23,8 @@ class Command:
 
 ANALYSIS = tuple(
     Option(each.name, each.metadata["help"], number(*(*each.metadata["range"], each.type is int)), each.default)
+    if "range" in each.metadata
+    else Option(each.name, each.metadata["help"], default=(), metavar="BUS:BUS[=DEG]", many=True)
     for each in fields(Settings)
 )
 KNOWLEDGE = (

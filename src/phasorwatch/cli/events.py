@@ -14,7 +14,8 @@ from phasorwatch.stream.text import as_spreadsheet_text
 
 _COLUMNS = (
     "id stream kind start offset_s duration_s ongoing bus buses deviation min_voltage_ratio max_voltage_ratio "
-    "likelihood fault_type phases confidence ratio_a ratio_b ratio_c location areas cause"
+    "likelihood fault_type phases confidence ratio_a ratio_b ratio_c location areas cause "
+    "extreme_hz rocof_hz_s frequency_hz damping_ratio amplitude_deg difference_hz angle_deg"
 ).split()
 
 
@@ -51,7 +52,7 @@ def _write_waveform(arguments: Namespace) -> None:
         raise InputError("--waveform needs --out FILE.csv or FILE.parquet")
     event, waveform = read_event(arguments.state, arguments.waveform) or (None, None)
     if waveform is None:
-        why = "it is no completed voltage event, or is past their retention" if event else "there is no such event"
+        why = "it has none, is still open, or is past their retention" if event else "there is no such event"
         raise InputError(f"no waveforms for {arguments.waveform!r}: {why}")
     block = decode(waveform)
     write_table([block], arguments.out, with_flags=bool(block.flags.any()))

@@ -1,0 +1,1 @@
+"""Wide-area alarms: frequency, islanding, oscillation and angle limits."""

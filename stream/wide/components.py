@@ -1,0 +1,96 @@
+"""The last twenty seconds of all buses' swings, as a few components: an SVD that is updated every two seconds.
+
+The mean of the buses is kept apart, as a last component: it wanders far more than they differ.
+Memory is components × (buses + ticks). The slow drift of the system's frequency is filtered out first, and a
+tick in which a fault or a switching jolts the angles is blanked, since it would drown everything else.
+"""
+
+import numpy as np
+from numpy import float32 as f32
+
+from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
+
+RANK = 6
+WINDOW_S, BATCH_S = 20, 2
+DRIFT_S = 3.0  # the high-pass filter's time constant: its corner is at half the slowest swing
+_FADE = 0.8  # of the components' strength at each batch, so that a new swing soon displaces old noise
+_JOLT, _FASTEST_RISE = 25.0, 1.5  # of the usual squared step between two ticks
+_LEAST_STEP_HZ = 0.002
+
+
+class Components:
+    def __init__(self, buses: int, ticks_per_s: float) -> None:
+        self._gain = 1 / (DRIFT_S * ticks_per_s)
+        self.rows = np.zeros((RANK + BATCH_S * int(ticks_per_s + 1), buses), np.float32)
+        """The basis, and after it the ticks that are not yet in it."""
+        self.news = np.zeros((2, len(self.rows) - RANK))
+        """Of those ticks: the common frequency, and 1 if it is valid."""
+        self.count = 0
+        self.strengths = np.zeros(RANK)
+        self.window = np.zeros((WINDOW_S * round(ticks_per_s), RANK + 2))
+        """For each tick its weight on each of the basis, the common frequency and 1 if it is valid. All in Hz."""
+        self.filters = np.full((2, buses), np.nan, np.float32)
+        """Each bus's drift, and its last value without it."""
+        self.usual_step = np.zeros(1)
+
+    @property
+    def valid(self) -> Bools:
+        return np.asarray(self.window[:, -1] > 0)
+
+    @property
+    def series(self) -> Floats:
+        """ticks × components, the last of them the common one."""
+        return np.asarray(self.window[:, :-1] * np.append(self.strengths, 1))
+
+    def directions(self, buses: Ints) -> Floats:
+        """components × buses. series @ directions is each bus's frequency."""
+        return np.vstack([self.rows[:RANK, buses] / (self.strengths[:, None] + 1e-20), np.ones(len(buses))])
+
+    def add(self, motion: Floats) -> None:
+        _filter(
+            motion, self._gain, self.filters, self.usual_step, self.rows[RANK + self.count :], self.news, self.count
+        )
+        self.count += len(motion)
+
+    def compress(self) -> None:
+        """Call every BATCH_S."""
+        window, count, self.count = self.window, self.count, 0
+        window[:-count] = window[count:]
+        window[-count:, :RANK], window[-count:, RANK:] = 0, self.news[:, :count].T
+        if not window[-count:, -1].any():
+            self.filters[:] = np.nan
+            return
+        rows = self.rows[: RANK + count]
+        fade = np.append(np.full(RANK, _FADE), np.ones(count))
+        squares, turn = np.linalg.eigh(rows @ rows.T * fade * fade[:, None])
+        turn, self.strengths = turn[:, : -RANK - 1 : -1], np.sqrt(np.abs(squares[: -RANK - 1 : -1]))
+        rows[:RANK] = (turn.T * fade).astype(np.float32) @ rows
+        window[:, :RANK] = window[:, :RANK] @ (turn[:RANK] / _FADE)
+        window[-count:, :RANK] = turn[RANK:]
+
+
+@kernel
+def _filter(motion: Floats, gain: float, filters: Floats, usual: Floats, rows: Floats, news: Floats, at: int) -> None:
+    """A bus without data takes the mean of the others."""
+    drift, last = filters[0], filters[1]
+    for t in range(len(motion)):
+        hz, row = motion[t], rows[t]
+        total, count, squares = f32(0), f32(0), f32(0)
+        for i in range(len(hz)):
+            row[i] = hz[i] - drift[i]
+            known, change = row[i] == row[i], row[i] - last[i]
+            total += row[i] if known else f32(0)
+            count += f32(known)
+            squares += change * change if change == change else f32(0)
+        common, step = total / max(count, f32(1)), squares / max(count, f32(1))
+        level = max(usual[0], _LEAST_STEP_HZ**2)
+        valid = count > 0 and (step < _JOLT * level or usual[0] == 0)
+        if step > 0:  # it may rise by half each tick, so that a violent swing is a jolt only at its start
+            usual[0] += (step - usual[0]) if usual[0] == 0 else (_FASTEST_RISE - 1) * (min(step, 2 * level) - usual[0])
+        taken = f32(valid)
+        news[0, at + t], news[1, at + t] = taken * common, taken
+        for i in range(len(hz)):
+            known = row[i] == row[i]
+            last[i] = row[i] if taken > 0 else last[i]
+            row[i] = taken * (row[i] - common if known else f32(0))
+            drift[i] = drift[i] + f32(gain) * (row[i] + taken * common) if drift[i] == drift[i] else hz[i] - common

@@ -1,0 +1,42 @@
+"""Ranks and means that pass over NaN, for the few dozen values at which NumPy's own cost mostly overhead."""
+
+import numpy as np
+from numpy import float32 as f32
+
+from phasorwatch.stream.arrays import Floats, step
+
+SAMPLE = 48  # buses that stand for the system; its quartiles are then good to a fifth of the buses' own spread
+
+
+@step
+def rank(values: Floats, share: float) -> f32:
+    """The value at this share of the ranking, or NaN if none is known. Counting has no branches to mispredict."""
+    known = 0
+    for i in range(len(values)):
+        known += values[i] == values[i]
+    wanted, found = np.int32(np.rint((known - 1) * share)), f32(np.nan)
+    for i in range(len(values)):
+        below = np.int32(0)
+        for j in range(len(values)):
+            below += np.int32(values[j] < values[i])
+        found = values[i] if below <= wanted and values[i] == values[i] and not found > values[i] else found
+    return found
+
+
+@step
+def median_of_three(a: f32, b: f32, c: f32) -> f32:
+    """It removes a wild sample, and is NaN next to a gap, where it could not."""
+    return f32(max(min(a, b), min(max(a, b), c)) + f32(0) * (a + b + c))
+
+
+def mean_of_known(values: Floats, axis: int = 0) -> Floats:
+    """np.nanmean without its warnings."""
+    known = values == values
+    count = known.sum(axis=axis, dtype=np.float32)
+    return np.asarray(np.where(known, values, 0).sum(axis=axis) / np.where(count, count, np.nan))
+
+
+def median_of_known(values: Floats) -> Floats:
+    """Down the first axis; the lower of two."""
+    middle = np.maximum((values == values).sum(axis=0, keepdims=True) - 1, 0) // 2
+    return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0] if len(values) else np.nan)

@@ -1,0 +1,166 @@
+"""Each bus's frequency ten times a second, from its angle and from its frequency channel.
+
+This is the only wide-area work that is done frame by frame. A tick's mean angle is taken against the last tick's,
+so nothing is unwrapped, and divided by the time between the two means, so a lost frame biases nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from phasorwatch.stream.arrays import Floats, Ints, kernel, step
+from phasorwatch.stream.block import Layout
+from phasorwatch.stream.history import Frames
+from phasorwatch.stream.phasors import Phasors
+from phasorwatch.stream.voltage.status import ANGLE_UNUSABLE
+
+TICK_S = 0.1  # four samples of the fastest swing; an angle can be followed up to 5 Hz off nominal
+LEAST_FPS, LEAST_FPS_FOR_ANGLES = 1, 5
+_LONGEST_BRIDGE_S = 0.35  # over a longer gap an angle may have turned by half a circle
+MIDDLE_HZ, _REACH_HZ = 55.0, 10.0  # a channel beyond this is no power frequency
+_NOMINAL_BY_RATE = {25: 50.0, 50: 50.0, 100: 50.0, 12: 60.0, 15: 60.0, 30: 60.0, 60: 60.0, 120: 60.0}  # C37.118's
+# Rows of the state. Times are in frames from the start of the tick.
+_LAST_ANGLE, _LAST_TIME, _TURNS, _TIMES, _ANGLES, _HZ, _READINGS = range(7)
+
+
+class Ticks(NamedTuple):
+    """Those that ended within one second. The arrays are ticks × buses, in Hz, and NaN where it is not known."""
+
+    first: int
+    motion: Floats
+    """Off nominal: from the angle, which no device has filtered, or else from the channel."""
+    channel: Floats
+    """As it reads, less MIDDLE_HZ."""
+    nominal: float
+    """Less MIDDLE_HZ too."""
+
+    @property
+    def frequency(self) -> Floats:
+        """Off nominal, with the channel preferred."""
+        return np.where(np.isnan(self.channel), self.motion, self.channel - self.nominal)
+
+
+class Ticker:
+    def __init__(self, layout: Layout, phasors: Phasors) -> None:
+        self._frames = tick_frames(layout)
+        by_angle = len(phasors.angle_planes) and layout.rate_fps >= LEAST_FPS_FOR_ANGLES
+        self._angle_plane = int(phasors.angle_planes[0]) if by_angle else -1
+        self._channel_plane = layout.quantities.index("freq") if "freq" in layout.quantities else -1
+        self._rate_fps, self._stated_hz = layout.rate_fps, layout.nominal_hz
+        self._measuring = np.flatnonzero(layout.has("freq") | (phasors.has_angle & bool(by_angle)))
+        self.state = np.zeros((_READINGS + 1, len(layout.buses)), np.float32)
+        self.state[_LAST_ANGLE] = np.nan
+        self.done = np.zeros((2, 2, layout.frames_in(1.0) // self._frames + 1, len(layout.buses)), np.float32)
+        """This second's ticks and the last one's take turns: motion and channel, each ticks × buses."""
+        self.turn, self.count, self.last_count, self._earlier_count = 0, 0, 0, 0
+        self.seen = np.zeros(1, np.float32)
+        """The nominal frequency that the channels show, less MIDDLE_HZ; 0 until they have."""
+
+    @property
+    def measuring(self) -> Ints:
+        """The buses that have a frequency of either kind."""
+        return self._measuring
+
+    @property
+    def nominal_hz(self) -> float | None:
+        """What the channels read or the source states, or else what the frame rate implies."""
+        if self.seen[0]:
+            return MIDDLE_HZ + float(self.seen[0])
+        return self._stated_hz or _NOMINAL_BY_RATE.get(round(self._rate_fps))
+
+    @property
+    def angles_deg(self) -> Floats:
+        """Each bus's mean angle over the last tick; NaN unless it had all the frames."""
+        whole = self.state[_LAST_TIME] == -(self._frames + 1) / 2
+        return np.where(whole, self.state[_LAST_ANGLE], np.nan)
+
+    def add(self, frames: Frames, values: Floats) -> None:
+        """values are the same frames with all their quantities."""
+        self.count = _add(
+            frames.values, self._angle_plane, values, self._channel_plane, frames.status, frames.first % self._frames,
+            self._frames, self._rate_fps, self.state, self.seen, self.done[self.turn], self.count,
+        )  # fmt: skip
+
+    def take(self, now: int) -> Ticks:
+        """They hold for two seconds."""
+        done, count = self.done[self.turn], self.count
+        self.turn, self.count = 1 - self.turn, 0
+        self._earlier_count, self.last_count = self.last_count, count
+        return Ticks(now // self._frames - count, done[0, :count], done[1, :count], float(self.seen[0]))
+
+    def before(self, ticks: Ticks) -> Ticks:
+        """Those of the second before the ones just taken."""
+        motion, channel = self.done[self.turn, :, : self._earlier_count]
+        return Ticks(ticks.first - self._earlier_count, motion, channel, ticks.nominal)
+
+
+def tick_frames(layout: Layout) -> int:
+    return layout.frames_in(TICK_S)
+
+
+@kernel
+def _add(
+    phasors: Floats, angle_plane: int, values: Floats, channel_plane: int, marks: Ints, time: int, tick: int,
+    rate_fps: float, state: Floats, seen: Floats, done: Floats, count: int,
+) -> int:  # fmt: skip
+    for f in range(len(marks)):
+        if angle_plane >= 0:
+            _add_angles(phasors[f, angle_plane], marks[f], f32(time), state)
+        if channel_plane >= 0:
+            _add_readings(values[f, channel_plane], marks[f], state[_HZ], state[_READINGS])
+        time += 1
+        if time == tick:
+            if seen[0] == 0 and channel_plane >= 0:
+                _see_nominal(state[_HZ], seen)
+            _close(state, f32(tick), f32(rate_fps), seen[0], done[0, count], done[1, count])
+            time, count = 0, count + 1
+    return count
+
+
+@step
+def _add_angles(angle: Floats, marks: Ints, time: f32, state: Floats) -> None:
+    last, turns, times, angles = state[_LAST_ANGLE], state[_TURNS], state[_TIMES], state[_ANGLES]
+    for i in range(len(marks)):
+        usable = (marks[i] & ANGLE_UNUSABLE == 0) & (abs(angle[i]) < f32(1e9))
+        own = angle[i] if usable else f32(np.nan)
+        last[i] = last[i] if last[i] == last[i] else own
+        turn = own - last[i]
+        turns[i] += turn - f32(360) * np.rint(turn * f32(1 / 360)) if usable else f32(0)
+        times[i] += f32(usable) * time
+        angles[i] += f32(usable)
+
+
+@step
+def _add_readings(hz: Floats, marks: Ints, total: Floats, readings: Floats) -> None:
+    for i in range(len(marks)):
+        off = hz[i] - f32(MIDDLE_HZ)
+        usable = (marks[i] & ANGLE_UNUSABLE == 0) & (abs(off) < f32(_REACH_HZ))
+        total[i] += off if usable else f32(0)
+        readings[i] += f32(usable)
+
+
+@step
+def _see_nominal(readings: Floats, seen: Floats) -> None:
+    votes = 0
+    for reading in readings:
+        votes += int(reading > 0) - int(reading < 0)
+    seen[0] = 5 * (int(votes > 0) - int(votes < 0))
+
+
+@step
+def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats, channel: Floats) -> None:
+    """A last time of 0 means that the last angle is only this tick's first."""
+    last, last_time, oldest = state[_LAST_ANGLE], state[_LAST_TIME], -f32(_LONGEST_BRIDGE_S) * rate_fps - tick / f32(2)
+    for i in range(len(motion)):
+        turn, time = state[_TURNS, i] / state[_ANGLES, i], state[_TIMES, i] / state[_ANGLES, i]
+        hz = turn / (time - last_time[i]) * rate_fps * f32(1 / 360)
+        channel[i] = state[_HZ, i] / state[_READINGS, i]
+        motion[i] = hz if (last_time[i] < 0) & (hz == hz) else channel[i] - nominal
+        angle, age = last[i] + (turn if turn == turn else f32(0)), (time if time == time else last_time[i]) - tick
+        kept = (age >= oldest) & (angle == angle)
+        last[i] = angle - f32(360) * np.rint(angle * f32(1 / 360)) if kept else f32(np.nan)
+        last_time[i] = age if kept else f32(0)
+    for row in range(_TURNS, _READINGS + 1):
+        for i in range(len(motion)):
+            state[row, i] = 0
