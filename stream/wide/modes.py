@@ -20,6 +20,7 @@ _FINEST_NOISE_HZ = 2e-5  # noise-free data is not fitted to its rounding
 _WIDEST_NOISE_RATIO = 100.0  # between components
 _DECAYS_PER_S = np.array([-0.3, -0.15, -0.06, 0, 0.06, 0.12, 0.2, 0.35, 0.6, 1.0])
 _CHANCE = 3.0  # so much significance a component has by chance, and its part in the shape is shrunk by it
+_LONGEST_MEMORY = 0.5  # buses in step cannot wander apart, so more than this is a slow swing and no noise
 _SHORTEST_S = 4
 _EDGE_COST = 0.03  # a start or an end within the window must explain this much more
 
@@ -34,6 +35,8 @@ class Mode:
     stop: int
     significance: float
     """Its energy over that of the noise at its frequency."""
+    rest: "Spectrum"
+    """Of what it leaves."""
 
     @property
     def frequency_hz(self) -> float:
@@ -109,11 +112,12 @@ class Spectrum:
         calm[max(0, start - 2 * edge) : ticks[0]] = calm[ticks[-1] + 1 : stop + 2 * edge] = (
             False  # its ends are no noise
         )
-        noise = Spectrum(rest * calm[:, None], calm, self._per_s).noise[self.bin_of(found_hz)]
+        without = Spectrum(rest * calm[:, None], calm, self._per_s)
+        noise = without.noise[self.bin_of(found_hz)]
         eigenvalue = complex(np.clip(best[0], -5, 1), best[1])
         significance = np.maximum(gain / noise / 2, 1e-9)
         shape = (amounts[0] + 1j * amounts[1]) * np.maximum(1 - _CHANCE / significance, 0)
-        return Mode(eigenvalue, shape, start, stop, float(significance.sum()))
+        return Mode(eigenvalue, shape, start, stop, float(significance.sum()), without)
 
     def _stretch(self, series: Floats, hz: float) -> tuple[int, int, float]:
         """The first and last tick, and the decay, of the envelope that explains most."""
@@ -140,9 +144,10 @@ def _weigh(
         lagged, square = 0.0, 1e-300 + series[0, c] ** 2
         for t in range(1, len(series)):
             lagged, square = lagged + series[t, c] * series[t - 1, c], square + series[t, c] ** 2
+        memory = lagged / square if c == components - 1 else min(lagged / square, _LONGEST_MEMORY)
         for b in range(bins):
             power[b, c] = (spectra[c, b].real ** 2 + spectra[c, b].imag ** 2) / count
-            noise[b, c] = 1 / (1 + (lagged / square) ** 2 - 2 * lagged / square * cosines[b] + 1e-9)
+            noise[b, c] = 1 / (1 + memory**2 - 2 * memory * cosines[b] + 1e-9)
             flat[b // 2] = power[b, c] / noise[b, c]
         level = rank(flat, 0.5) / np.log(2)
         for b in range(bins):

@@ -90,12 +90,15 @@ class SwingTracker:
         if valid.sum() < _LEAST_DATA_S * self._per_s or not valid[-round(BATCH_S * self._per_s) :].any():
             return []
         spectrum = Spectrum(self.components.series * valid[:, None], valid, self._per_s)
-        wanted = [swing.frequency_hz for swing in self.swings]
-        fresh = (hz for hz in spectrum.peaks_hz() if not any(_owns(swing, hz) for swing in self.swings))
-        wanted += [hz] if (hz := next(fresh, None)) else []
+        heard: list[Mode] = []
+        rest = spectrum  # each mode is sought in what the others leave, or a sidelobe would pass for one
         for swing in self.swings:
             swing.silent_s += BATCH_S
-        heard = [mode for hz in wanted if (mode := spectrum.fit(hz)) and mode.significance > _TO_HEAR]
+            if (mode := rest.fit(swing.frequency_hz)) and mode.significance > _TO_HEAR:
+                heard, rest = [*heard, mode], mode.rest
+        fresh = (hz for hz in rest.peaks_hz() if not any(_owns(swing, hz) for swing in self.swings))
+        if (hz := next(fresh, None)) and (mode := rest.fit(hz)) and mode.significance > _TO_HEAR:
+            heard.append(mode)
         figures = [self._hear(mode, spectrum, first) for mode in heard]
         self.dominant = max(
             figures, key=lambda each: each["amplitude_deg"], default={**self.dominant, "amplitude_deg": 0.0}

@@ -21,7 +21,7 @@ from tests.support.signals import EVERYTHING, as_block, simulate, steady, summar
 
 @functools.cache
 def eventful():
-    wide = ("island,at=20,for=15", "frequency,at=38,for=15", "oscillation,at=265,for=15,hz=0.7")
+    wide = ("island,at=20,for=15", "frequency,at=38,for=15", "oscillation,at=72,for=15,hz=0.7")
     block, _ = simulate("case39", 300, "trip,at=200,bus=1,to=2", "fault,at=60,bus=9,for=8", *wide, every_s=EVERYTHING)
     return block, summary(block)
 

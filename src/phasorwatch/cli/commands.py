@@ -1,25 +1,11 @@
 """The commands and their options, as data. Importing this loads nothing heavy, so --help is quick."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from pathlib import Path
 
-from phasorwatch.cli.options import Option, choice, flag, number
+from phasorwatch.cli.meters import days, households, power_factor
+from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, flag, number
 from phasorwatch.stream.settings import Settings
-
-
-@dataclass(frozen=True)
-class Command:
-    """Its code is run(arguments) in the module of its name."""
-
-    help: str
-    groups: dict[str, tuple[Option, ...]]
-    positional: dict[str, str] = field(default_factory=dict)
-    """The keywords of argparse's add_argument."""
-
-    @property
-    def options(self) -> list[Option]:
-        return [option for group in self.groups.values() for option in group] + list(LOGGING)
-
 
 ANALYSIS = tuple(
     Option(each.name, each.metadata["help"], number(*(*each.metadata["range"], each.type is int)), each.default)
@@ -35,8 +21,7 @@ KNOWLEDGE = (
 READING = (
     Option("map", "channel map, as written by inspect --write-map", Path, metavar="FILE"),
     Option("rate", "frames/s, for a table whose time stamps are absent or too coarse", number(0), metavar="FPS"),
-    Option("time_zone", "zone of time stamps that state none, such as Europe/Berlin; else UTC", metavar="ZONE"),
-    Option("date_order", "for dates such as 01/02/2026", choice("dmy", "mdy"), metavar="dmy|mdy"),
+    *TIMES,
     Option("wait_s", "how long live frames wait for a slow PMU", number(0, 9), 0.5, "S"),
 )
 KAFKA = (
@@ -53,13 +38,7 @@ KAFKA = (
         "kafka_mechanism", "SASL mechanism", choice("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"), "SCRAM-SHA-512", "NAME"
     ),
 )
-LOGGING = (
-    Option("log_level", "debug, info, warning or error", choice("debug", "info", "warning", "error"), "info", "LEVEL"),
-    Option("log_format", "text, or json for one object a line", choice("text", "json"), "text", "FORMAT"),
-)
 _STREAM = Option("stream", "name of the stream", default="grid", metavar="NAME")
-_SEED = Option("seed", "seed of all randomness", number(0, 2**31 - 1, whole=True), 0, "N")
-_JSON = Option("json", "print one JSON value and nothing else", flag, False)
 _SPEED = Option("speed", "multiple of real time; 0 is as fast as possible", number(0), 1.0)
 _BLOCK = Option(
     "block_s", "seconds of data in a block; by default 0.1 in real time and up to 1", number(0.001, 60), metavar="S"
@@ -82,7 +61,7 @@ _SOURCES = {
 _CASE = {"dest": "case", "metavar": "CASE", "help": "such as case39 or case300, or a pandapower .json or .xlsx file"}
 _SCENARIO = (
     Option("rate", "frames/s", number(10, 120), 30.0, "FPS"),
-    _SEED,
+    SEED,
     Option("nominal_hz", "50 or 60; by default the case's own", number(50, 60), metavar="HZ"),
     Option("offset_hz", "how far the mean frequency is from nominal", number(-2, 2), -0.02, "HZ"),
     Option("load_spread", "standard deviation of each load, as a share of it", number(0, 0.2), 0.01),
@@ -130,6 +109,7 @@ _TIE_LINES = Option(
 )
 _ZONES = Option("k", "number of zones; by default the best silhouette decides", number(2, 200, whole=True), metavar="N")
 
+GROUPS = {"meters": "smart meters: household clusters, representative days and power-factor forecasts"}
 COMMANDS = {
     "demo": Command(
         "monitor a simulated IEEE 39 grid with disturbances, in one process",
@@ -170,7 +150,7 @@ COMMANDS = {
     "analyze": Command(
         "monitor recordings at full speed, then summarise",
         {
-            "options": (_JSON, _REPORT, _STREAM, _DURATION, *_BACKFILL),
+            "options": (JSON, _REPORT, _STREAM, _DURATION, *_BACKFILL),
             "analysis": KNOWLEDGE + ANALYSIS,
             "reading": READING,
         },
@@ -179,7 +159,7 @@ COMMANDS = {
     "inspect": Command(
         "show what is understood of recordings",
         {
-            "options": (_JSON, Option("write_map", "write a channel map to edit", Path, metavar="FILE"), _DURATION),
+            "options": (JSON, Option("write_map", "write a channel map to edit", Path, metavar="FILE"), _DURATION),
             "reading": READING,
         },
         _SOURCES,
@@ -193,7 +173,7 @@ COMMANDS = {
                 Option(
                     "scheduler", "address of a Dask scheduler; by default the local cores are used", metavar="ADDRESS"
                 ),
-                _JSON,
+                JSON,
             ),
             "analysis": ANALYSIS,
             "reading": READING,
@@ -202,7 +182,7 @@ COMMANDS = {
     ),
     "train": Command(
         "train the fault tree, on simulated faults or on labelled events",
-        {"options": (Option("out", "where to write the model", Path, metavar="FILE.json"), _SEED, _JSON)},
+        {"options": (Option("out", "where to write the model", Path, metavar="FILE.json"), SEED, JSON)},
         {
             "dest": "labelled",
             "metavar": "FILE",
@@ -214,7 +194,7 @@ COMMANDS = {
         "group a network's buses into zones, and build its equivalent",
         {
             "options": (
-                _JSON,
+                JSON,
                 _TIE_LINES,
                 _ZONES,
                 Option("max_error", "take the fewest zones with this net flow error", number(0), metavar="PERCENT"),
@@ -229,7 +209,7 @@ COMMANDS = {
                 Option("ac", "also fit and test it on AC power flows", flag, False),
                 Option("out", "write the reduced network for pandapower", Path, metavar="FILE.json"),
                 Option("plot", "draw the zones and their graph, as .png, .svg or .pdf", Path, metavar="FILE"),
-                _SEED,
+                SEED,
             )
         },
         _CASE,
@@ -238,10 +218,10 @@ COMMANDS = {
         "identify the lines and zones from measured angles and injections",
         {
             "options": (
-                _JSON,
+                JSON,
                 _TIE_LINES,
                 _ZONES,
-                _SEED,
+                SEED,
                 Option("base_mva", "base of the per-unit susceptances", number(0.000001), 100.0, "MVA"),
                 Option("window_s", "length of one observation; by default it is chosen", number(0.001), metavar="S"),
                 _DURATION,
@@ -252,24 +232,21 @@ COMMANDS = {
     ),
     "reproduce": Command(
         "run the k-means++ paper's case study again",
-        {
-            "options": (
-                Option("folder", "where to write its tables and plots", Path, Path("study"), "DIR"),
-                _SEED,
-                _JSON,
-            )
-        },
+        {"options": (Option("folder", "where to write its tables and plots", Path, Path("study"), "DIR"), SEED, JSON)},
         {"dest": "cases", "metavar": "CASE", "nargs": "*", "help": "case39 or case300; by default both"},
     ),
+    "meters households": households.COMMAND,
+    "meters days": days.COMMAND,
+    "meters power-factor": power_factor.COMMAND,
     "config": Command(
-        "check a config file, and print the monitor's settings in force", {**_MONITOR, "output": (_JSON,)}
+        "check a config file, and print the monitor's settings in force", {**_MONITOR, "output": (JSON,)}
     ),
     "events": Command(
         "list stored events",
         {
             "options": (
                 _STATE,
-                _JSON,
+                JSON,
                 Option("csv", "print CSV", flag, False),
                 Option("stream", "only this stream", metavar="NAME"),
                 Option("kind", "only this kind; may be repeated", default=(), metavar="KIND", many=True),

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import phasorwatch
 from phasorwatch.cli import logs, options
-from phasorwatch.cli.commands import COMMANDS, LOGGING
+from phasorwatch.cli.commands import COMMANDS, GROUPS
 from phasorwatch.stream.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -29,12 +29,18 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"phasorwatch {phasorwatch.__version__}")
     parser.add_argument("--config", metavar="FILE", help="TOML file of options")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    within = {"": commands}
     for name, command in COMMANDS.items():
-        sub = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        outer, _, last = name.rpartition(" ")
+        if outer not in within:
+            parent = commands.add_parser(outer, help=GROUPS[outer], description=GROUPS[outer])
+            within[outer] = parent.add_subparsers(metavar="STUDY", required=True)
+        sub = within[outer].add_parser(last, help=command.help, description=command.help, allow_abbrev=False)
+        sub.set_defaults(command=name)
         sub.add_argument("--config", metavar="FILE", default=argparse.SUPPRESS, help="TOML file of options")
         if command.positional:
             sub.add_argument(**command.positional)  # type: ignore[arg-type]
-        for title, members in {**command.groups, "logging": LOGGING}.items():
+        for title, members in {**command.groups, "logging": options.LOGGING}.items():
             group = sub if title == "options" else sub.add_argument_group(title)
             for option in members:
                 option.add_to(group)
@@ -49,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         known = {option.name for command in COMMANDS.values() for option in command.options}
         arguments.origins = options.resolve(arguments, COMMANDS[arguments.command].options, known)
         logs.start(arguments.log_level, arguments.log_format)
-        import_module(f"phasorwatch.cli.{arguments.command}").run(arguments)
+        import_module(f"phasorwatch.cli.{arguments.command.replace(' ', '.').replace('-', '_')}").run(arguments)
         sys.stdout.flush()
     except InputError as error:
         logs.last_words(str(error), getattr(arguments, "log_format", None))

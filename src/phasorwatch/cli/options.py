@@ -6,7 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,20 @@ class Option:
         return values if self.many else values[0]
 
 
+@dataclass(frozen=True)
+class Command:
+    """Its code is run(arguments) in the module of its name. A name of two words is a command within a group."""
+
+    help: str
+    groups: dict[str, tuple[Option, ...]]
+    positional: dict[str, str] = field(default_factory=dict)
+    """The keywords of argparse's add_argument."""
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for group in self.groups.values() for option in group] + list(LOGGING)
+
+
 def flag(text: str) -> bool:
     if text.lower() not in _TRUTHS:
         raise ValueError("true or false")
@@ -89,6 +103,18 @@ def choice(*allowed: str) -> Callable[[str], str]:
         raise ValueError(f"one of {', '.join(allowed)}")
 
     return read
+
+
+LOGGING = (
+    Option("log_level", "debug, info, warning or error", choice("debug", "info", "warning", "error"), "info", "LEVEL"),
+    Option("log_format", "text, or json for one object a line", choice("text", "json"), "text", "FORMAT"),
+)
+SEED = Option("seed", "seed of all randomness", number(0, 2**31 - 1, whole=True), 0, "N")
+JSON = Option("json", "print one JSON value and nothing else", flag, False)
+TIMES = (
+    Option("time_zone", "zone of time stamps that state none, such as Europe/Berlin; else UTC", metavar="ZONE"),
+    Option("date_order", "for dates such as 01/02/2026", choice("dmy", "mdy"), metavar="dmy|mdy"),
+)
 
 
 def resolve(arguments: argparse.Namespace, options: Sequence[Option], known: Collection[str]) -> dict[str, str]:

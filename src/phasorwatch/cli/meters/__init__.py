@@ -1,0 +1,1 @@
+"""phasorwatch meters. Each study declares its options beside its code, and imports what is heavy when it runs."""

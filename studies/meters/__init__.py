@@ -1,0 +1,1 @@
+"""Smart-meter analytics: household clusters, representative days and power-factor forecasts."""
