@@ -166,7 +166,7 @@ class TimedTable:
             self._clock.restart()
         done = 0
         for chunk in self._table.chunks(columns, self._time + self._keys, head):
-            values = _matrix(chunk.select(range(len(columns))))
+            values = as_matrix(chunk.select(range(len(columns))))
             if self._clock is None:
                 values = values[~np.isnan(values).all(axis=1)]
                 elapsed_s = (done + np.arange(len(values))) / (self._stated.rate_fps or 1)
@@ -212,7 +212,7 @@ class TimedTable:
         return whole[np.argsort(whole.times_ns, kind="stable")]
 
 
-def _matrix(numbers: Any) -> Any:
+def as_matrix(numbers: Any) -> Any:
     """rows × columns, writable."""
     if not numbers.num_columns or not numbers.num_rows:
         return np.empty((numbers.num_rows, numbers.num_columns))
