@@ -1,5 +1,147 @@
 """phasorwatch meters days"""
 
-from phasorwatch.cli.options import Command
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
-COMMAND = Command("choose representative days of several series", {})
+from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, number
+from phasorwatch.cli.progress import progress_bar
+from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import listing, printable
+
+_MOST_LISTED = 30
+
+COMMAND = Command(
+    "choose representative days of several series",
+    {
+        "options": (
+            Option("k", "number of days, with the extreme ones; by default the elbow", number(1, 500, True), None, "N"),
+            Option(
+                "method",
+                "kmeans, gmm (Gaussian mixture), dbscan or hierarchical",
+                choice("kmeans", "gmm", "dbscan", "hierarchical"),
+                "kmeans",
+                "NAME",
+            ),
+            Option(
+                "representation",
+                "centroid, real (days as they were), or duration (keeps duration curves, peaks and totals)",
+                choice("centroid", "real", "duration"),
+                "centroid",
+                "NAME",
+            ),
+            Option(
+                "extreme",
+                "keep a day as it was: max, min, max-total or min-total, of one series or of each; may be repeated",
+                default=(),
+                metavar="KIND[:SERIES]",
+                many=True,
+            ),
+            Option(
+                "scaling", "weigh series by range or standard deviation", choice("range", "standard"), "range", "BY"
+            ),
+            Option("eps", "DBSCAN's radius, as an RMS difference of scaled days; by default it is chosen", number(0)),
+            Option("core_days", "days within the radius that make a DBSCAN core", number(1, 1000, whole=True), 5, "N"),
+            SEED,
+        ),
+        "reading": (
+            Option("columns", "the series to use; by default all that have enough whole days", metavar="A,B"),
+            Option("fill_hours", "longest gap to interpolate; days with longer ones are left out", number(0, 23), 2.0),
+            *TIMES,
+        ),
+        "output": (
+            JSON,
+            Option("out", "write the days' profiles and weights", Path, metavar="FILE.csv"),
+            Option("assignment", "write each date's representative", Path, metavar="FILE.csv"),
+            Option("plot", "draw the days and duration curves, as .png, .svg or .pdf", Path, metavar="FILE"),
+            Option("elbow", "draw the error against the number of days", Path, metavar="FILE"),
+        ),
+    },
+    {"dest": "files", "metavar": "FILE", "nargs": "+", "help": "tables of meter readings or other series"},
+)
+
+
+def run(arguments: Namespace) -> None:
+    from phasorwatch.studies import plots
+    from phasorwatch.studies.meters.days import output
+    from phasorwatch.studies.meters.days.study import representative_days
+    from phasorwatch.studies.meters.reading import read_meters
+
+    for table in (arguments.out, arguments.assignment):
+        plots.check_output(table, ".csv")
+    for picture in (arguments.plot, arguments.elbow):
+        plots.check_plot(picture)
+    if arguments.elbow and arguments.eps is not None:
+        raise InputError("--eps fixes the number of days, so there is no elbow to draw")
+    columns = [name.strip() for name in (arguments.columns or "").split(",") if name.strip()]
+    with progress_bar("Reading") as advance:
+        readings = read_meters(
+            arguments.files,
+            columns=columns,
+            time_zone=arguments.time_zone,
+            date_order=arguments.date_order,
+            on_progress=advance,
+        )
+    with progress_bar("Grouping days") as advance:
+        result = representative_days(
+            readings,
+            arguments.k,
+            method=arguments.method,
+            representation=arguments.representation,
+            extremes=arguments.extreme,
+            scaling=arguments.scaling,
+            fill_hours=arguments.fill_hours,
+            min_coverage=0.0 if columns else 0.5,  # a series that was asked for is not dropped for its gaps
+            eps=arguments.eps,
+            core_days=arguments.core_days,
+            elbow=arguments.elbow is not None,
+            seed=arguments.seed,
+            on_progress=advance,
+        )
+    for write, path in (
+        (output.write_profiles, arguments.out),
+        (output.write_assignment, arguments.assignment),
+        (output.plot_days, arguments.plot),
+        (output.plot_elbow, arguments.elbow),
+    ):
+        if path:
+            write(result, path)
+    found = result.to_dict()
+    print(json.dumps(found) if arguments.json else "\n".join(_lines(found, chosen=arguments.k is None)))
+
+
+def _lines(found: dict[str, Any], chosen: bool) -> list[str]:
+    dates, days = list(found["assignment"]), found["days"]
+    how = f", eps {found['eps']:.3g}" if found["eps"] is not None else ", k by the elbow" if chosen else ""
+    counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in found["counts"].items() if count)
+    return [
+        f"{len(found['series']):,} series, {len(dates):,} whole days from {dates[0]} to {dates[-1]}, "
+        f"{found['readings_per_day']} readings a day",
+        *([counts[0].upper() + counts[1:]] if counts else []),
+        f"Representative days: {found['k']} ({found['method']}, {found['representation']}{how})",
+        *_limited([_day_line(index, day) for index, day in enumerate(days)]),
+        f"RMSE as a share of the range: {found['rmse']:.4f}; of the duration curves: {found['duration_rmse']:.4f}",
+        *_series_lines(found["series"]),
+        *(f"Note: {printable(note)}" for note in found["notes"]),
+    ]
+
+
+def _day_line(index: int, day: dict[str, Any]) -> str:
+    return f"  {index:>3}  {day['date']}  weight {day['weight']:>4}  {listing(day['extreme'], 4)}".rstrip()
+
+
+def _series_lines(series: dict[str, dict[str, Any]]) -> list[str]:
+    width = max(len(name) for name in ("series", *list(series)[:_MOST_LISTED]))
+    lines = []
+    for name, row in series.items():
+        errors = ["-" if row[key] is None else f"{row[key]:.4f}" for key in ("rmse", "duration_rmse")]
+        kept = [f"{row[f'represented_{key}'] / row[key]:.1%}" if row[key] > 0 else "-" for key in ("peak", "total")]
+        lines.append(f"  {printable(name):<{width}}" + "".join(f"{cell:>12}" for cell in errors + kept))
+    heads = "".join(f"{head:>12}" for head in ("RMSE", "duration", "peak kept", "total kept"))
+    return [f"  {'series':<{width}}{heads}", *_limited(lines)]
+
+
+def _limited(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return lines[:_MOST_LISTED] + [f"  and {more:,} more; --json lists all"] * (more > 0)

@@ -1,0 +1,1 @@
+"""Representative days: a few weighted days that stand for long series."""

@@ -1,0 +1,191 @@
+"""From series to representative days: clean, set the extreme days aside, group the rest, and represent each group."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from phasorwatch.stream.areas.kmeans import centroids, nearest_members
+from phasorwatch.stream.arrays import Bools, Floats, Ints
+from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import listing, printable
+from phasorwatch.studies.meters.days import grouping
+from phasorwatch.studies.meters.days.cleaning import WholeDays, whole_days
+from phasorwatch.studies.meters.days.duration import keep_duration
+from phasorwatch.studies.meters.days.extremes import extreme_days
+from phasorwatch.studies.meters.days.result import RepresentativeDays
+from phasorwatch.studies.meters.readings import Readings
+
+MOST_K = 500  # the search grows with k squared, and more days than a year has are no reduction
+_ELBOW_K = 30  # energy system models seldom afford more
+_CHOICES = {
+    "method": grouping.METHODS,
+    "representation": ("centroid", "real", "duration"),
+    "scaling": ("range", "standard"),
+}
+
+
+def representative_days(
+    series: pd.DataFrame | Readings,
+    k: int | None = None,
+    *,
+    method: str = "kmeans",
+    representation: str = "centroid",
+    extremes: Sequence[str] = (),
+    scaling: str = "range",
+    fill_hours: float = 2.0,
+    min_coverage: float = 0.5,
+    eps: float | None = None,
+    core_days: int = 5,
+    elbow: bool = False,
+    seed: int = 0,
+    on_progress: Callable[[float], None] | None = None,
+) -> RepresentativeDays:
+    """k weighted days, the extreme ones included, that stand for the columns of a DataFrame with a time index.
+
+    Without k, the elbow of the error curve decides; `elbow` computes that curve even with k. method is kmeans, gmm,
+    dbscan (with eps and core_days, and k as a limit) or hierarchical. representation is centroid, real, or duration,
+    which keeps each series' duration curve, peak, minimum and total. extremes are such as "max:load" or
+    "min-total:wind". Gaps of up to fill_hours are interpolated, and days with longer ones left out.
+
+    >>> hours = pd.date_range("2026-01-05", periods=14 * 24, freq="h")
+    >>> load = pd.DataFrame({"load": hours.hour * (hours.dayofweek < 5)}, hours)
+    >>> representative_days(load).weights.tolist()
+    [10, 4]
+    """
+    _check(k, eps, core_days, fill_hours, min_coverage, method=method, representation=representation, scaling=scaling)
+    progress = on_progress or (lambda share: None)
+    readings = series if isinstance(series, Readings) else Readings.of(series)
+    data = whole_days(readings, fill_hours, min_coverage)
+    notes = [*readings.notes, *data.notes]
+    ranges = np.ptp(data.values, axis=(0, 2))
+    if not ranges.any():
+        raise InputError(f"every series is constant, so any day stands for all: {listing(data.names)}")
+    if not ranges.all():
+        constant = [name for name, span in zip(data.names, ranges, strict=True) if not span]
+        notes.append(f"constant, so kept as it is and not counted in the errors: {listing(constant)}")
+    kept = extreme_days(data.values, data.names, [extremes] if isinstance(extremes, str) else extremes)
+    _check_room(k, len(kept), len(data.dates))
+    ordinary = ~np.isin(np.arange(len(data.dates)), list(kept))
+    by_range = _points(data.values, ranges)
+    points = by_range if scaling == "range" else _points(data.values, data.values.std(axis=(0, 2)) * (ranges > 0))
+
+    def grouper_of(days: Bools) -> grouping.Grouper:
+        return grouping.Grouper(points[:, days], method, seed, eps, core_days)
+
+    grouper, curve = grouper_of(ordinary), {}
+    if eps is None and (elbow or (k is None and method != "dbscan")):
+        curve = _error_curve(grouper, by_range[:, ordinary], len(kept), k, progress)
+    count = k or (MOST_K + len(kept) if method == "dbscan" else grouping.elbow(curve))
+    found = grouper.group(count - len(kept))
+    labels = _with_singles(found.labels, ordinary)
+    values = _represent(data, labels, points, ordinary, representation)
+    if isinstance(values, int):
+        # A rare spike, repeated on every day that a cluster stands for, can be more than the series' total.
+        if k == len(kept) + 1:
+            name = printable(data.names[values])
+            raise InputError(f"k = {k} is too few to keep the peak, minimum and total of {name}: raise k")
+        grouped = ordinary.copy()
+        grouped[np.where(ordinary, data.values[:, values].max(axis=1), -np.inf).argmax()] = False
+        found = grouper_of(grouped).group(max(1, count - len(kept) - 1))
+        labels = _with_singles(found.labels, grouped)
+        values = _represent(data, labels, points, ordinary, representation)
+        if isinstance(values, int):
+            name = printable(data.names[values])
+            raise InputError(f"one reading a day cannot keep the peak, minimum and total of {name}: try extreme days")
+    if k and len(values) < k:
+        notes.append(f"{method} finds only {len(values)} distinct days, not {k}")
+    sources = nearest_members(points, labels)
+    order = np.argsort(sources)
+    progress(1.0)
+    return RepresentativeDays(
+        data=data,
+        values=values[order],
+        labels=np.argsort(order)[labels],
+        sources=sources[order],
+        extremes=[kept.get(int(day), []) for day in sources[order]],
+        method=method,
+        representation=representation,
+        elbow=curve,
+        eps=found.eps,
+        counts={**readings.counts, **data.counts, "noise_days": found.noise_days},
+        notes=notes,
+    )
+
+
+def _check(
+    k: int | None, eps: float | None, core_days: int, fill_hours: float, min_coverage: float, **chosen: str
+) -> None:
+    for name, allowed in _CHOICES.items():
+        if chosen[name] not in allowed:
+            raise InputError(f"{name} must be one of {', '.join(allowed)}, not {chosen[name]!r}")
+    if k is not None and not (isinstance(k, Integral) and 1 <= k <= MOST_K):
+        raise InputError(f"k must be a whole number from 1 to {MOST_K}, not {k!r}")
+    if eps is not None and chosen["method"] != "dbscan":
+        raise InputError(f"eps is DBSCAN's radius, and means nothing to {chosen['method']}")
+    if (eps is not None and not eps > 0) or core_days < 1:
+        raise InputError("eps and core_days must be above 0")
+    if not (0 <= fill_hours < 24 and 0 <= min_coverage <= 1):
+        raise InputError("fill_hours must be from 0 to under 24, and min_coverage from 0 to 1")
+
+
+def _check_room(k: int | None, extreme: int, days: int) -> None:
+    if k is not None and k > days:
+        raise InputError(f"too little data: k is {k}, and only {days:,} days are whole")
+    if extreme == days:
+        raise InputError(f"too little data: all {days:,} whole days are extreme")
+    if k is not None and k <= extreme:
+        raise InputError(f"k counts the {extreme} extreme days, so it must be at least {extreme + 1}")
+
+
+def _points(values: Floats, scales: Floats) -> Floats:
+    """Features × days: each day's profiles end to end, centred and scaled, without the constant series."""
+    varying = values[:, scales > 0]
+    varying -= varying.mean(axis=(0, 2), keepdims=True)
+    varying /= scales[scales > 0, None]
+    return varying.reshape(len(values), -1).T
+
+
+def _error_curve(
+    grouper: grouping.Grouper, by_range: Floats, extreme: int, k: int | None, progress: Callable[[float], None]
+) -> dict[int, float]:
+    """The RMSE of the centroids by the number of days. The extreme days count in both, and have no error."""
+    features, days = by_range.shape
+    # Past half the days the error falls only because days stand for themselves.
+    most = min(_ELBOW_K, max(2, days // 2), days)
+    counts = [*range(1, most + 1), *([k - extreme] if k and k - extreme > most else [])]
+    curve = {}
+    for done, count in enumerate(counts, 1):
+        labels = grouper.group(count, quick=True).labels
+        rmse = float(np.sqrt(grouping.squared_error(by_range, labels) / (features * (days + extreme))))
+        curve[int(labels.max()) + 1 + extreme] = rmse
+        progress(done / (len(counts) + 1))
+    return dict(sorted(curve.items()))
+
+
+def _with_singles(labels: Ints, grouped: Bools) -> Ints:
+    """Labels for all days: each that was not grouped is a cluster of its own."""
+    everyone = labels.max() + (~grouped).cumsum()
+    everyone[grouped] = labels
+    return np.asarray(everyone)
+
+
+def _represent(data: WholeDays, labels: Ints, points: Floats, ordinary: Bools, representation: str) -> Floats | int:
+    """k × series × per_day, or else the first series whose peak, minimum and total these weights cannot keep."""
+    days = data.values
+    if representation == "real":
+        return days[nearest_members(points, labels)]
+    weights, low, high = np.bincount(labels), days.min(axis=(0, 2)), days.max(axis=(0, 2))
+    means = centroids(days.reshape(len(days), -1).T, labels, len(weights)).reshape(-1, *days.shape[1:])
+    values = np.clip(means, low[:, None], high[:, None])  # rounding must not move a constant
+    if representation == "duration":
+        free = np.unique(labels[ordinary])
+        for series in range(len(data.names)):
+            fixed = days[~ordinary, series]
+            peak, minimum = high[series] not in fixed, low[series] not in fixed
+            shaped = keep_duration(days[ordinary, series], values[free, series], weights[free], peak, minimum)
+            if shaped is None:
+                return series
+            values[free, series] = shaped
+    return np.asarray(values)
