@@ -1,0 +1,83 @@
+"""The paper's Table 1: 28 features of three weeks. An "excess" is of reactive power, and so a low power factor."""
+
+from typing import cast
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.studies.meters.power_factor.weeks import Weeks
+
+HISTORY_WEEKS = 3
+EXCESS_DAYS = {"low": 1, "medium": 2, "high": 3}
+_STATISTICS = ("mean", "std", "min", "max", "p25", "p75", "median")
+FEATURES = (
+    "month",
+    "low_excess_weeks_1_3",
+    *(f"{level}_excess_week_{week}" for level in (*EXCESS_DAYS, "share_of") for week in (1, 2, 3)),
+    *(f"{statistic}_{period}" for period in ("weeks_1_3", "week_3") for statistic in _STATISTICS),
+)
+# Keeps the logarithm finite at a power factor of 0 or 1: reactive power is within 1/20 and 20 times its limit.
+_MOST_MARGIN = 3.0
+# A meter that has been silent for longer than this is not forecast: its state is no longer known.
+MOST_SILENT_WEEKS = 1
+# To get round a gap, a forecast may reach this far back for its three weeks.
+MOST_WEEKS_BACK = 6
+
+
+def histories(weeks: Weeks) -> Ints:
+    """windows × 3: every run of three usable weeks that a usable week follows."""
+    runs = np.arange(len(weeks.days) - HISTORY_WEEKS)[:, None] + np.arange(HISTORY_WEEKS + 1)
+    return cast(Ints, runs[weeks.usable[runs].all(axis=1), :HISTORY_WEEKS])
+
+
+def latest_history(weeks: Weeks) -> Ints:
+    """1 × 3: the weeks to forecast from; 0 × 3 if there are none."""
+    latest = np.flatnonzero(weeks.usable)[-HISTORY_WEEKS:]
+    age = len(weeks.days) - 1 - latest
+    is_fresh = len(latest) == HISTORY_WEEKS and age[-1] <= MOST_SILENT_WEEKS and age[0] < MOST_WEEKS_BACK
+    return latest[None] if is_fresh else np.empty((0, HISTORY_WEEKS), dtype=int)
+
+
+def low_days(weeks: Weeks, threshold: float) -> Ints:
+    return cast(Ints, (weeks.days < threshold).sum(axis=1))
+
+
+def paper_features(weeks: Weeks, history: Ints, month: Ints, threshold: float) -> Floats:
+    """windows × 28, in the order of FEATURES. The month is that of the first day to be forecast."""
+    days = low_days(weeks, threshold)[history]
+    share = (weeks.intervals < threshold).sum(axis=1) / np.maximum(np.isfinite(weeks.intervals).sum(axis=1), 1)
+    return np.column_stack(
+        [
+            month,
+            days.any(axis=1),
+            *(days >= least for least in EXCESS_DAYS.values()),
+            share[history],
+            _statistics(weeks.intervals[history].reshape(len(history), HISTORY_WEEKS * weeks.intervals.shape[1])),
+            _statistics(weeks.intervals[history[:, -1]]),
+        ]
+    )
+
+
+def margins(weeks: Weeks, history: Ints, threshold: float) -> Floats:
+    """windows × 6: for each week's worst and median day, the logarithm of its Q/P over the threshold's Q/P.
+
+    The paper's flags say whether a day crossed the threshold, and lose how near the others came."""
+    days = weeks.days[history].reshape(-1, weeks.days.shape[1])
+    factors = _quantiles(days, (0.0, 0.5)).reshape(len(history), 2 * HISTORY_WEEKS)
+    with np.errstate(divide="ignore"):
+        margin = np.log(np.maximum(1 / factors**2 - 1, 0) / (1 / threshold**2 - 1)) / 2
+    return cast(Floats, np.clip(margin, -_MOST_MARGIN, _MOST_MARGIN))
+
+
+def _statistics(rows: Floats) -> Floats:
+    known = np.isfinite(rows)
+    mean, std = rows.mean(axis=1, where=known), rows.std(axis=1, where=known)
+    return np.column_stack([mean, std, _quantiles(rows, (0.0, 1.0, 0.25, 0.75, 0.5))])
+
+
+def _quantiles(rows: Floats, shares: tuple[float, ...]) -> Floats:
+    """As numpy.nanquantile, which loops over rows in Python."""
+    ordered = np.sort(rows, axis=1)  # NaN goes last
+    place = (np.isfinite(rows).sum(axis=1, keepdims=True) - 1) * np.array(shares)
+    below, above = (np.take_along_axis(ordered, bound(place).astype(int), axis=1) for bound in (np.floor, np.ceil))
+    return cast(Floats, below + (above - below) * (place % 1))
