@@ -1,0 +1,1 @@
+"""Groups of households with similar load profiles."""

@@ -1,0 +1,115 @@
+"""The households' readings, and their means by time of the week. A gap counts in no mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phasorwatch.stream.arrays import Bools, Floats, Ints
+
+_BLOCK_CELLS = 1_000_000  # households are taken a few at a time, so that no copy of all readings is made
+_LEAST_COUNTER_READINGS = 24
+_MOST_COUNTER_FALLS = 0.002  # a counter falls only when it rolls over or the meter is changed
+
+
+@dataclass(frozen=True, eq=False)
+class Loads:
+    values: Floats
+    """series × days × intervals of a day. It is never copied or changed."""
+    dates: Ints
+    """Days since 1970."""
+    rows: Ints
+    """The series that are taken."""
+    is_counter: Bools
+    """For each series: it holds a register's running total."""
+    sums: Floats
+    """households × 7 days from Monday × intervals."""
+    counts: Floats
+    sizes: Floats
+    """The mean of the absolute readings, so that a roof's export does not cancel the house's use."""
+
+    @classmethod
+    def of(cls, values: Floats, dates: Ints) -> "Loads":
+        series, days, per_day = values.shape
+        sums, counts = np.zeros((2, series, 7, per_day))
+        loads = cls(
+            values, dates, np.arange(series), _counters(values.reshape(series, -1)), sums, counts, np.zeros(series)
+        )
+        on_weekday = ((dates + 3) % 7 == np.arange(7)[:, None]).astype(values.dtype)  # 1970 began on a Thursday
+        for part, block in loads.blocks():
+            missing = np.isnan(block)
+            counts[part] = on_weekday.sum(axis=1)[:, None]
+            if missing.any():
+                block = np.where(missing, 0, block)
+                counts[part] -= on_weekday @ missing.astype(values.dtype)
+            sums[part] = on_weekday @ block
+            loads.sizes[part] = np.abs(block).sum(axis=(1, 2)) / np.maximum(counts[part].sum(axis=(1, 2)), 1)
+        return loads
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def per_day(self) -> int:
+        return int(self.values.shape[2])
+
+    @property
+    def days_read(self) -> Floats:
+        return np.asarray(self.counts.sum(axis=(1, 2)) / self.per_day)
+
+    def take(self, which: Ints | Bools) -> "Loads":
+        return replace(
+            self, rows=self.rows[which], sums=self.sums[which], counts=self.counts[which], sizes=self.sizes[which]
+        )
+
+    def blocks(self, most_per_day: int = 86_400) -> Iterator[tuple[slice, Floats]]:
+        """Some households × days × intervals, averaged to at most so many intervals a day."""
+        step = max(1, _BLOCK_CELLS // self.values[0].size)
+        for start in range(0, len(self), step):
+            rows = self.rows[start : start + step]
+            block = self.values[rows]
+            if (counters := self.is_counter[rows]).any():
+                used = np.diff(block[counters].reshape(counters.sum(), -1), append=np.nan)
+                block[counters] = np.where(used >= 0, used, np.nan).reshape(-1, *block.shape[1:])
+            if most_per_day < self.per_day:
+                present = ~np.isnan(block)
+                block = mean_of(*(coarsened(each, most_per_day) for each in (np.where(present, block, 0), present)))
+            yield slice(start, start + step), block
+
+    def profile(self, weekdays: slice = slice(None), most_per_day: int = 86_400) -> Floats:
+        """households × intervals: the mean day. Where these weekdays have no reading, the others stand in, and
+        where none has, the times of day on either side."""
+        sums, counts = (coarsened(each, most_per_day) for each in (self.sums, self.counts))
+        overall = mean_of(sums.sum(axis=1), counts.sum(axis=1))
+        for row in np.flatnonzero(np.isnan(overall).any(axis=1)):
+            known = np.flatnonzero(~np.isnan(overall[row]))
+            overall[row] = np.interp(np.arange(overall.shape[1]), known, overall[row, known], period=overall.shape[1])
+        own = mean_of(sums[:, weekdays].sum(axis=1), counts[:, weekdays].sum(axis=1))
+        return np.where(np.isnan(own), overall, own)
+
+
+def intervals_within(per_day: int, most_per_day: int) -> int:
+    """The most intervals a day, up to a limit, that whole readings fill."""
+    return max(count for count in range(1, min(per_day, most_per_day) + 1) if per_day % count == 0)
+
+
+def coarsened(values: Floats | Bools, most_per_day: int) -> Floats:
+    """Sums along the last axis, which is a day's intervals."""
+    per_day = values.shape[-1]
+    each = per_day // intervals_within(per_day, most_per_day)
+    return np.asarray(sum((values[..., start::each] for start in range(each)), np.float32(0)))
+
+
+def mean_of(sums: Floats, counts: Floats) -> Floats:
+    return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+
+
+def _counters(values: Floats) -> Bools:
+    """Series that only rise. A few readings of each rule out nearly all that do not."""
+    glance = np.diff(values[:, :: max(1, values.shape[1] // 101)])
+    found = np.zeros(len(values), bool)
+    for row in np.flatnonzero(20 * (glance < 0).sum(axis=1) <= (glance > 0).sum(axis=1)):
+        steps = np.diff(values[row][~np.isnan(values[row])])
+        rises = np.count_nonzero(steps > 0)
+        found[row] = rises >= _LEAST_COUNTER_READINGS and np.count_nonzero(steps < 0) <= _MOST_COUNTER_FALLS * rises
+    return found
