@@ -1,6 +1,7 @@
 """Which days belong together: the four methods, and the elbow that chooses how many groups there are."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +14,14 @@ from phasorwatch.studies.meters.days.search import distance_table, kmeans
 
 METHODS = ("kmeans", "gmm", "dbscan", "hierarchical")
 
-_STARTS = 2
+_MANY_DAYS = 1500  # past this the optima lie so close together that a second start only doubles the time
 _RELOCATIONS_PER_CLUSTER = 10  # four times as many found nothing better on years of load, sun and wind
+_MOST_RELOCATIONS = 500  # hundreds of clusters then take seconds, not minutes
 _QUICK_RELOCATIONS = 10  # for the elbow, whose shape does not hang on the last 0.1%
 _MIXTURE_COMPONENTS = 6  # a full covariance needs more days than dimensions, and a cluster has a few dozen
 _MIXTURE_FLOOR = 1e-3  # of the mean variance, added to each covariance so that a small cluster cannot collapse
 _RADII = np.linspace(0.05, 1, 20)  # DBSCAN tries the radii that make these shares of the days core days
+_TINY = 1e-30  # a radius of 0, between equal days, which scikit-learn does not take
 _AS_GOOD = 1.05  # of radii whose squared errors are this close, the one with the fewest clusters wins
 
 
@@ -38,14 +41,15 @@ class Grouper:
         self.method, self.seed, self.eps, self.core_days = method, seed, eps, core_days
         self._table = distance_table(self.points)
 
-    def group(self, k: int, quick: bool = False) -> Grouping:
+    def group(self, k: int, quick: bool = False, progress: Callable[[float], None] = lambda share: None) -> Grouping:
         """At most k groups."""
         if self.method == "dbscan":
             return self._dense(k)
         if self.method == "hierarchical":
             return Grouping(self._ward(k))
-        effort = (1, _QUICK_RELOCATIONS) if quick else (_STARTS, _RELOCATIONS_PER_CLUSTER * k)
-        labels = kmeans(self._table, k, self.seed, *effort)
+        starts = 1 if len(self._table) > _MANY_DAYS else 2
+        effort = (1, _QUICK_RELOCATIONS) if quick else (starts, min(_RELOCATIONS_PER_CLUSTER * k, _MOST_RELOCATIONS))
+        labels = kmeans(self._table, k, self.seed, *effort, progress)
         return Grouping(self._mixture(labels) if self.method == "gmm" else labels)
 
     def _ward(self, k: int) -> Ints:
@@ -115,7 +119,7 @@ class Grouper:
             radii = np.array([self.eps**2 * features])
         trials = []
         for squared in radii:
-            scan = DBSCAN(max(squared, np.finfo(float).tiny), min_samples=self.core_days, metric="precomputed")
+            scan = DBSCAN(max(float(squared), _TINY), min_samples=self.core_days, metric="precomputed")
             labels = scan.fit_predict(self._table)
             noise = labels < 0
             if noise.all():

@@ -6,12 +6,15 @@ however many series there are. A day moves whenever that lowers the error (Harti
 Lloyd's cannot). Then one cluster at a time is dissolved and started elsewhere, and the change is kept if it pays.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from phasorwatch.stream.areas.kmeans import squared_distances
 from phasorwatch.stream.arrays import Floats, Ints, kernel, step
 
 _ROUNDING = 1e-12  # distances under this share of the largest norm are rounding errors between equal days
+_BATCH = 100  # relocations between reports of progress
 _ROWS = 256  # of the table at a time
 _MOST_SWEEPS = 200  # a guard: a few dozen settle any partition
 
@@ -27,13 +30,16 @@ def distance_table(points: Floats) -> Floats:
     return table
 
 
-def kmeans(table: Floats, k: int, seed: int, starts: int, relocations: int) -> Ints:
+def kmeans(table: Floats, k: int, seed: int, starts: int, relocations: int, progress: Callable[[float], None]) -> Ints:
     """The best labels of several starts, each with so many relocations. Fewer than k clusters if fewer days differ."""
     random = np.random.default_rng(seed)
     fits = []
-    for _ in range(starts):
-        labels = _seeded(table, k, random)
-        fits.append((_improve(table, labels, labels.max() + 1, random.random((relocations, 2))), labels))
+    for start in range(starts):
+        labels, draws = _seeded(table, k, random), random.random((relocations, 3))
+        for done in range(0, relocations, _BATCH):
+            progress((start + done / relocations) / starts)
+            error = _improve(table, labels, labels.max() + 1, draws[done : done + _BATCH])
+        fits.append((error, labels))
     return min(fits, key=lambda fit: fit[0])[1]
 
 
@@ -52,7 +58,7 @@ def _seeded(table: Floats, k: int, random: np.random.Generator) -> Ints:
 
 @kernel
 def _improve(table: Floats, best: Ints, k: int, draws: Floats) -> float:
-    """Improves the labels in place and returns their squared error. draws is relocations × 2, uniform in [0, 1).
+    """Improves the labels in place and returns their squared error. draws is relocations × 3, uniform in [0, 1).
 
     reach[c, i] is the sum of the distances from day i to the members of cluster c. The three rows of tally hold each
     cluster's size, its squared error, and 1 / (size + 1).
@@ -64,7 +70,9 @@ def _improve(table: Floats, best: Ints, k: int, draws: Floats) -> float:
     best_reach, best_tally, least = reach.copy(), tally.copy(), np.inf
     for trial in range(len(draws) + 1 if k > 1 else 1):
         if trial:
-            _relocate(table, reach, tally, labels, int(draws[trial - 1, 0] * k), draws[trial - 1, 1])
+            _relocate(
+                table, reach, tally, labels, int(draws[trial - 1, 0] * k), draws[trial - 1, 1], draws[trial - 1, 2]
+            )
         error = _settle(table, reach, tally, labels)
         if error < least:
             least = error
@@ -97,8 +105,12 @@ def _settle(table: Floats, reach: Floats, tally: Floats, labels: Ints) -> float:
 
 
 @step
-def _relocate(table: Floats, reach: Floats, tally: Floats, labels: Ints, cluster: int, draw: float) -> None:
-    """Dissolves a cluster, and starts it again at a day drawn in proportion to how badly that day is served."""
+def _relocate(
+    table: Floats, reach: Floats, tally: Floats, labels: Ints, cluster: int, draw: float, rival_draw: float
+) -> None:
+    """Dissolves a cluster, and starts it again at a day drawn in proportion to how badly that day is served. That
+    day takes along those of its cluster that are nearer to it than to a random rival: among spiky days, one alone
+    would attract no others."""
     total = 0.0
     for day in range(len(labels)):
         total += _gain(reach, tally, day, labels[day])
@@ -113,8 +125,13 @@ def _relocate(table: Floats, reach: Floats, tally: Floats, labels: Ints, cluster
     for day in range(len(labels)):
         if labels[day] == cluster and day != start:
             _move(table, reach, tally, labels, day, _cheapest(reach, tally, day, cluster)[0])
-    if labels[start] != cluster:
-        _move(table, reach, tally, labels, start, cluster)
+    home, rival = labels[start], int(rival_draw * len(labels))
+    if home != cluster:
+        while labels[rival] != home or rival == start:
+            rival = (rival + 1) % len(labels)
+        for day in range(len(labels)):
+            if day == start or (labels[day] == home and table[start, day] < table[rival, day]):
+                _move(table, reach, tally, labels, day, cluster)
 
 
 @step

@@ -6,19 +6,22 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from phasorwatch.stream.areas.kmeans import centroids, nearest_members
+from phasorwatch.stream.areas.kmeans import nearest_members
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
-from phasorwatch.stream.text import listing, printable
+from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.days import grouping
-from phasorwatch.studies.meters.days.cleaning import WholeDays, whole_days
-from phasorwatch.studies.meters.days.duration import keep_duration
+from phasorwatch.studies.meters.days.cleaning import whole_days
 from phasorwatch.studies.meters.days.extremes import extreme_days
+from phasorwatch.studies.meters.days.profiles import centroid_days, duration_days
 from phasorwatch.studies.meters.days.result import RepresentativeDays
 from phasorwatch.studies.meters.readings import Readings
 
-MOST_K = 500  # the search grows with k squared, and more days than a year has are no reduction
+MOST_K = 500  # more days than a year has are hardly a reduction, and slow to find
 _ELBOW_K = 30  # energy system models seldom afford more
+_CURVE_SHARE = 0.8  # of the work, for the progress bar
+_HEAVY_PEAKS = 0.2  # a duration-curve error over this share of the centroids' comes mostly from repeated peaks
+_WORTH_A_DAY = 0.5  # one cluster fewer costs reconstruction, so it must at least halve that error
 _CHOICES = {
     "method": grouping.METHODS,
     "representation": ("centroid", "real", "duration"),
@@ -78,40 +81,38 @@ def representative_days(
     if eps is None and (elbow or (k is None and method != "dbscan")):
         curve = _error_curve(grouper, by_range[:, ordinary], len(kept), k, progress)
     count = k or (MOST_K + len(kept) if method == "dbscan" else grouping.elbow(curve))
-    found = grouper.group(count - len(kept))
-    labels = _with_singles(found.labels, ordinary)
-    values = _represent(data, labels, points, ordinary, representation)
-    if isinstance(values, int):
-        # A rare spike, repeated on every day that a cluster stands for, can be more than the series' total.
-        if k == len(kept) + 1:
-            name = printable(data.names[values])
-            raise InputError(f"k = {k} is too few to keep the peak, minimum and total of {name}: raise k")
-        grouped = ordinary.copy()
-        grouped[np.where(ordinary, data.values[:, values].max(axis=1), -np.inf).argmax()] = False
-        found = grouper_of(grouped).group(max(1, count - len(kept) - 1))
-        labels = _with_singles(found.labels, grouped)
-        values = _represent(data, labels, points, ordinary, representation)
-        if isinstance(values, int):
-            name = printable(data.names[values])
-            raise InputError(f"one reading a day cannot keep the peak, minimum and total of {name}: try extreme days")
-    if k and len(values) < k:
-        notes.append(f"{method} finds only {len(values)} distinct days, not {k}")
-    sources = nearest_members(points, labels)
-    order = np.argsort(sources)
+
+    def result_of(found: grouping.Grouping, grouped: Bools, shape: str = representation) -> RepresentativeDays | None:
+        labels, sources = _in_date_order(_with_singles(found.labels, grouped), points)
+        values = data.values[sources] if shape == "real" else centroid_days(data.values, labels)
+        shaped = duration_days(data.values, values, labels, ordinary) if shape == "duration" else values
+        if shaped is None:
+            return None
+        why = [kept.get(int(day), []) for day in sources]
+        counts = {**readings.counts, **data.counts, "noise_days": found.noise_days}
+        fewer = [f"{method} finds only {len(sources)} distinct days, not {k}"] if k and len(sources) < k else []
+        return RepresentativeDays(
+            data, shaped, labels, sources, why, method, shape, curve, found.eps, counts, notes + fewer
+        )
+
+    done = _CURVE_SHARE if curve else 0.0
+    found = grouper.group(count - len(kept), progress=lambda share: progress(done + (1 - done) * share))
+    result = result_of(found, ordinary)
+    if representation == "duration" and count > len(kept) + 1 and ordinary.sum() > 2:
+        error = _curve_error(result)
+        if error > _HEAVY_PEAKS * _curve_error(result_of(found, ordinary, "centroid")):
+            # A rare peak is repeated on every day that its cluster stands for. A day of weight one can carry them all.
+            grouped = ordinary.copy()
+            grouped[np.where(ordinary, np.abs(by_range).max(axis=0), -1).argmax()] = False
+            other = result_of(grouper_of(grouped).group(count - len(kept) - 1), grouped)
+            result = other if _curve_error(other) < _WORTH_A_DAY * error else result
+    if result is None:
+        raise InputError(
+            f"{count} days of {readings.per_day} readings cannot keep every peak, minimum and total: "
+            "raise k, or keep the extreme days"
+        )
     progress(1.0)
-    return RepresentativeDays(
-        data=data,
-        values=values[order],
-        labels=np.argsort(order)[labels],
-        sources=sources[order],
-        extremes=[kept.get(int(day), []) for day in sources[order]],
-        method=method,
-        representation=representation,
-        elbow=curve,
-        eps=found.eps,
-        counts={**readings.counts, **data.counts, "noise_days": found.noise_days},
-        notes=notes,
-    )
+    return result
 
 
 def _check(
@@ -160,7 +161,7 @@ def _error_curve(
         labels = grouper.group(count, quick=True).labels
         rmse = float(np.sqrt(grouping.squared_error(by_range, labels) / (features * (days + extreme))))
         curve[int(labels.max()) + 1 + extreme] = rmse
-        progress(done / (len(counts) + 1))
+        progress(_CURVE_SHARE * (done / len(counts)))
     return dict(sorted(curve.items()))
 
 
@@ -171,21 +172,11 @@ def _with_singles(labels: Ints, grouped: Bools) -> Ints:
     return np.asarray(everyone)
 
 
-def _represent(data: WholeDays, labels: Ints, points: Floats, ordinary: Bools, representation: str) -> Floats | int:
-    """k × series × per_day, or else the first series whose peak, minimum and total these weights cannot keep."""
-    days = data.values
-    if representation == "real":
-        return days[nearest_members(points, labels)]
-    weights, low, high = np.bincount(labels), days.min(axis=(0, 2)), days.max(axis=(0, 2))
-    means = centroids(days.reshape(len(days), -1).T, labels, len(weights)).reshape(-1, *days.shape[1:])
-    values = np.clip(means, low[:, None], high[:, None])  # rounding must not move a constant
-    if representation == "duration":
-        free = np.unique(labels[ordinary])
-        for series in range(len(data.names)):
-            fixed = days[~ordinary, series]
-            peak, minimum = high[series] not in fixed, low[series] not in fixed
-            shaped = keep_duration(days[ordinary, series], values[free, series], weights[free], peak, minimum)
-            if shaped is None:
-                return series
-            values[free, series] = shaped
-    return np.asarray(values)
+def _in_date_order(labels: Ints, points: Floats) -> tuple[Ints, Ints]:
+    """The labels, numbered by the date of each cluster's day nearest its centroid, and those days."""
+    sources = nearest_members(points, labels)
+    return np.argsort(np.argsort(sources))[labels], np.sort(sources)
+
+
+def _curve_error(result: RepresentativeDays | None) -> float:
+    return np.inf if result is None else result.duration_rmse

@@ -1,4 +1,4 @@
-"""Days that keep a series' duration curve, its highest and lowest reading, and its total.
+"""A group's day: its centroid, or one that keeps each series' duration curve, peak, minimum and total.
 
 k days of n readings are k × n slots, each standing for as many readings as its day weighs. The slots are ranked by
 their centroid values, and each takes the mean of its own stretch of the duration curve: the best that these slots
@@ -8,12 +8,33 @@ minimum, and the others give back what that added to the total.
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.areas.kmeans import centroids
+from phasorwatch.stream.arrays import Bools, Floats, Ints
 
 _ROUNDING = 1e-12  # of a total, relative to the readings' count and size
 
 
-def keep_duration(readings: Floats, centres: Floats, weights: Ints, peak: bool, minimum: bool) -> Floats | None:
+def centroid_days(days: Floats, labels: Ints) -> Floats:
+    """k × series × per_day, from days × series × per_day."""
+    means = centroids(days.reshape(len(days), -1).T, labels, int(labels.max()) + 1).reshape(-1, *days.shape[1:])
+    # Rounding must not move a constant.
+    return np.asarray(np.clip(means, days.min(axis=(0, 2))[:, None], days.max(axis=(0, 2))[:, None]))
+
+
+def duration_days(days: Floats, centres: Floats, labels: Ints, ordinary: Bools) -> Floats | None:
+    """The centres, reshaped but for the days that are not ordinary. None if these weights cannot keep it all."""
+    shaped, free, weights = centres.copy(), np.unique(labels[ordinary]), np.bincount(labels)
+    for series in range(days.shape[1]):
+        readings = days[:, series]
+        peak, minimum = (end not in readings[~ordinary] for end in (readings.max(), readings.min()))
+        profiles = _keep_duration(readings[ordinary], centres[free, series], weights[free], peak, minimum)
+        if profiles is None:
+            return None
+        shaped[free, series] = profiles
+    return shaped
+
+
+def _keep_duration(readings: Floats, centres: Floats, weights: Ints, peak: bool, minimum: bool) -> Floats | None:
     """One series. readings is days × per_day; centres and the result are k × per_day; weights add up to the days.
     peak and minimum say which ends must be reached. None if even the lightest day is too heavy to carry them."""
     curve = np.sort(readings, axis=None)
