@@ -20,6 +20,8 @@ _HEAD_BYTES, _HEAD_ROWS = 256 << 10, 64
 _JUDGED_LINES, _JUDGED_BYTES, _JUDGED_CHARACTERS = 150, 1 << 20, 4000
 _LONGEST_LINE = 8 << 20
 _BLANKS = " "  # as a separator: any run of spaces and tabs
+# Any other word among the numbers is missing too, but sends its whole chunk down the slow path.
+_NULLS = [*arrow_csv.ConvertOptions().null_values, "Null", "None", "none", "NAN", "na", "?", "-", "--", " "]
 _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
 
 
@@ -98,7 +100,7 @@ class DelimitedTable:
                     arrow_csv.ParseOptions(delimiter=self._separator),
                     arrow_csv.ConvertOptions(
                         column_types=types, include_columns=list(types), include_missing_columns=True,
-                        decimal_point=self._decimal,
+                        decimal_point=self._decimal, null_values=_NULLS,
                     ),
                 )  # fmt: skip
             except pa.ArrowInvalid:

@@ -15,6 +15,7 @@ _VALUE = re.compile(
     r"[-+−(]?[\d.,' \u00a0\u202f]*\d[\d.,]*([eE][-+]?\d+)?[-)]?"
     r"|.*\d:\d\d.*|\d{8}[T_]\d{6}.*|\d+([-/. ])\w+\.?\2\d+.*"
 )
+_STAMP = re.compile(r"\d:\d\d|\d[-/]\w+[-/]\d|\d\.\d\d\.\d{4}")
 _NOTHING = re.compile(r"|\.|-+|nan|null|none|n/?a|#\S+", re.IGNORECASE)
 _JUDGED_COLUMNS = 100
 
@@ -69,6 +70,8 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
 
     def is_data(row: list[str]) -> bool:
         cells = [row[column] for column in typed if column < len(row) and not is_nothing(row[column])]
+        if _names_times(row, body[-1] if body else row):
+            return False
         timed = len(row) > typed[0] and is_value(row[typed[0]])
         return timed and len(row) > typed[len(typed) // 2] and 2 * sum(map(is_value, cells)) > len(cells)
 
@@ -102,8 +105,16 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     return Heading(_header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), first, data)
 
 
+def _names_times(row: list[str], data: list[str]) -> bool:
+    """A header along which time runs, as in a meter's row for each day."""
+    pairs = list(zip(row[:_JUDGED_COLUMNS], data, strict=False))
+    return 2 * sum(bool(_STAMP.search(cell)) and not _STAMP.search(below) for cell, below in pairs) > max(len(pairs), 6)
+
+
 def _has_readings(row: list[str], data: list[str]) -> bool:
     """Tells a row of data that lacks its time from a header row of bus numbers, which are whole."""
+    if _names_times(row, data):
+        return False
     cells = [cell.strip() for cell, below in zip(row[:_JUDGED_COLUMNS], data, strict=False) if is_value(below)]
     return 2 * sum(is_value(cell) and not cell.isdigit() for cell in cells) >= max(len(cells), 1)
 

@@ -54,7 +54,7 @@ def lay_out(sheets: list[Sheet], stamps: list[Stamps]) -> Grid:
     step_ns, notes = max(steps), []
     if len(set(steps) - {0}) > 1:
         notes.append(
-            f"the files differ in their intervals; shorter ones were averaged over {step_ns / _MINUTE_NS:g} minutes"
+            f"the files differ in their intervals; shorter ones count as repeats, and were averaged over {step_ns / _MINUTE_NS:g} minutes"
         )
     steps = [step or step_ns for step in steps]
     # Meters' clocks are seconds off.
@@ -131,24 +131,18 @@ def fill(grid: Grid, sheets: list[Sheet], rows: list[Ints], series: int) -> Fill
         written += counts
         untimed += lost
     present = series - np.isnan(values).sum(axis=0)
-    conflicts = np.empty(0, np.int64)
+    conflicts: Ints = np.empty(0, np.int64)
     if (written > present).any():
-        # One of a cell's readings is on the grid by now, so those that differ from it are the others.
-        others = [
-            (at[differs], readings[differs]) for at, readings, _, _ in placed() for differs in [cells[at] != readings]
-        ]
-        conflicts = _average_in(cells, *map(np.concatenate, zip(*others, strict=True))) % width
+        # One of a cell's readings is on the grid by now. Where another differs, the cell is cleared and averaged.
+        changed = np.unique(np.concatenate([at[cells[at] != readings] for at, readings, _, _ in placed()]))
+        cells[changed], sums, numbers = np.nan, np.zeros(len(changed)), np.zeros(len(changed))
+        for at, readings, _, _ in placed() if len(changed) else ():
+            cleared = np.isnan(cells[at])
+            which = np.searchsorted(changed, at[cleared])
+            np.add.at(sums, which, readings[cleared])
+            np.add.at(numbers, which, 1)
+        cells[changed], conflicts = sums / numbers, changed % width
     return Filled(values, present, written - present, conflicts, untimed)
-
-
-def _average_in(cells: Floats, at: Ints, readings: Floats) -> Ints:
-    """Each cell becomes the mean of its distinct readings, whatever their order. Returns those cells."""
-    order = np.lexsort((readings, at))
-    at, readings = at[order], readings[order]
-    fresh = (np.diff(at, prepend=-1) != 0) | (np.diff(readings, prepend=np.nan) != 0)
-    changed, group, counts = np.unique(at[fresh], return_inverse=True, return_counts=True)
-    cells[changed] = (cells[changed] + np.bincount(group, readings[fresh])) / (counts + 1)
-    return changed
 
 
 def _step_ns(sheet: Sheet, clock_ns: Ints) -> int:

@@ -44,6 +44,8 @@ class Layout:
     keys: list[int]
     """Of a long table: the meter, and perhaps the channel."""
     values: list[int]
+    words: list[int]
+    """Other columns of text, which are left out."""
     across: list[str] = field(default_factory=list)
     """Where time runs along the header: each value column's stamp, time of day or period number."""
 
@@ -52,7 +54,7 @@ def find_layout(table: Table) -> Layout:
     titles = [" ".join(cell for cell in cells if cell) for cells in table.header]
     count = len(titles)
     judged = dict.fromkeys([*range(min(_JUDGED_COLUMNS, count)), *range(max(0, count - 3), count)])
-    examples = {column: table.examples(column) for column in judged}
+    examples = {at: [cell for cell in table.examples(at) if not is_nothing(cell.strip("?"))] for at in judged}
     stamped = [column for column, title in enumerate(titles) if is_value(title) and _tells_time(title)]
     stamped = stamped if len(stamped) >= _LEAST_TIMES_ACROSS else []
     examples = {column: cells for column, cells in examples.items() if cells and column not in stamped}
@@ -60,7 +62,7 @@ def find_layout(table: Table) -> Layout:
     if not time and not stamped:
         raise NoSeriesError("it has no column of dates and times, so it holds no series of readings")
     rest = {column: cells for column, cells in examples.items() if column not in time}
-    words = [column for column, cells in rest.items() if not _mostly(cells, is_value)]
+    words = [column for column, cells in rest.items() if not any(map(is_value, cells)) or _names(titles[column], cells)]
     others = [
         column for column, cells in rest.items() if _mostly(cells, _tells_time) or _counts_rows(titles[column], cells)
     ]
@@ -70,7 +72,7 @@ def find_layout(table: Table) -> Layout:
     named = [column for column in rest if _METER.fullmatch(titles[column]) and _are_whole(rest[column])]
     taken = {*time, *words, *others, *keys, *named}
     values = [column for column in range(count) if column not in taken and (titles[column] or column in rest)]
-    layout = Layout(titles, time, keys, values)
+    layout = Layout(titles, time, keys, values, [column for column in words if column not in keys])
     if stamped:
         return replace(layout, values=stamped, across=[titles[column] for column in stamped])
     if len(time) == 1 and all(not _CLOCK.search(cell) or " 00:00" in cell for cell in examples[time[0]]):
@@ -137,6 +139,11 @@ def _with_numbered_periods(layout: Layout) -> Layout:
     if len(order) in PERIODS_A_DAY and order in (list(range(len(order))), list(range(1, len(order) + 1))):
         return replace(layout, values=list(numbers), across=list(map(str, order)))
     return layout
+
+
+def _names(title: str, cells: list[str]) -> bool:
+    """Of which some may be numbers, such as 12 beside 12a."""
+    return _METER.fullmatch(title) is not None and not all(map(is_value, cells))
 
 
 def _tells_time(cell: str) -> bool:

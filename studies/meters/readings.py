@@ -71,6 +71,8 @@ def regularise(
         "empty_days": int(by_day.all(axis=2).sum()),
     }
     notes = [*notes, *grid.notes]
+    if words := dict.fromkeys(sheet.layout.titles[column] for sheet in sheets for column in sheet.layout.words):
+        notes.append(f"columns of text were left out: {listing(list(words))}")
     if changed:
         notes.append(
             "where clocks change, the skipped hour is missing and the repeated hour is the mean of its two passes"
