@@ -10,7 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.meters.days import cleaning
 from phasorwatch.studies.meters.days.study import representative_days
-from phasorwatch.studies.meters.readings import Readings
 from tests.support.commands import as_json, refusal, succeed
 from tests.support.services import recordings
 
@@ -185,7 +184,7 @@ def test_short_gaps_are_bridged_and_days_with_long_ones_left_out():
 
 def test_constant_and_sparse_series_are_named_and_change_nothing():
     frame, _ = planted()
-    result = representative_days(Readings(frame.assign(flat=0.1, late=frame["a"].iloc[-48:]), 24), 4, extremes="max:a")
+    result = representative_days(frame.assign(flat=0.1, late=frame["a"].iloc[-48:]), 4, extremes="max:a")
     assert result.rmse == pytest.approx(representative_days(frame, 4, extremes="max:a").rmse)
     assert (result.profiles["flat"] == 0.1).all() and result.to_dict()["series"]["flat"]["rmse"] is None
     assert [note.rpartition(": ")[2] for note in result.notes] == ["late", "flat"]
