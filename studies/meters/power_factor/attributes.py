@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from phasorwatch.producers.files.formats import naming, open_table
+from phasorwatch.producers.files.numbers import as_numbers, decimal_mark
 from phasorwatch.producers.files.table import is_nothing
 from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.errors import InputError
@@ -27,17 +28,22 @@ def read_attributes(path: Path, meters: Sequence[str]) -> Any:
         if len(table.header) > MOST_ATTRIBUTES or table.rows > MOST_ROWS:
             raise InputError(f"the limit is {MOST_ATTRIBUTES} columns and {MOST_ROWS:,} rows of attributes")
         names = [" ".join(filter(None, cells)) or f"column {at + 1}" for at, cells in enumerate(table.header)]
-        every = range(len(names))
-        text = pa.concat_tables(table.chunks([], every), promote_options="permissive").to_pandas()
-        numbers = pa.concat_tables(table.chunks(every, []), promote_options="permissive").to_pandas()
-        columns = []
-        for at in every:
-            cells, values = text.iloc[:, at].fillna("").astype(str).str.strip(), numbers.iloc[:, at]
-            words = cells.mask(cells.map(is_nothing))
-            columns.append(values if 2 * values.count() >= words.count() else words)
-        key = _naming_column(text.fillna(""), meters)
-        frame = pd.concat(columns, axis=1, keys=names).set_axis(text.iloc[:, key].fillna("").astype(str))
-        return frame.iloc[:, [at for at in every if at != key]]
+        stored = pa.concat_tables(table.chunks([], range(len(names))), promote_options="permissive").to_pandas()
+        text = stored.astype("string").fillna("").astype(str).map(str.strip)
+        key = _naming_column(text, meters)
+        text = text.set_axis(text.iloc[:, key]).set_axis(names, axis=1)
+        for at in range(len(names)):
+            text.isetitem(at, _numbers_or_words(text.iloc[:, at]))
+        return text.iloc[:, [at for at in range(len(names)) if at != key]]
+
+
+def _numbers_or_words(cells: Any) -> Any:
+    """Numbers where most of the cells are, even with one unit typed after them all."""
+    words = cells.mask(cells.map(is_nothing))
+    units = words.dropna().astype(str).str.extract(r"^[-+−]?[\d.,' ]*\d\s*([^\d\s.,]\S*)$")[0].dropna().unique()
+    bare = [cell.removesuffix(units[0]).strip() for cell in cells] if len(units) == 1 else list(cells)
+    numbers = as_numbers(pa.array(bare, pa.string()), decimal_mark(bare, ",")).to_numpy(zero_copy_only=False)
+    return numbers if 2 * np.isfinite(numbers).sum() >= words.count() else words.to_numpy()
 
 
 def attributes_of(table: Any, meters: Sequence[str], chosen: Sequence[str]) -> tuple[Floats, list[str], list[str]]:
@@ -60,6 +66,8 @@ def attributes_of(table: Any, meters: Sequence[str], chosen: Sequence[str]) -> t
     if unknown := [meter for meter, key in zip(meters, keys, strict=True) if key not in table.index]:
         notes.append(f"no attributes, so the others' medians stand in: {listing(unknown)}")
     for name, column in table.items():
+        if column.nunique() <= 1 < len(table):
+            continue  # the same for all, such as a remark
         if pd.api.types.is_numeric_dtype(column) and column.count():
             used.append(column.astype(float).replace([np.inf, -np.inf], np.nan).to_frame())
         elif 0 < column.nunique() <= MOST_CATEGORIES:
@@ -69,10 +77,12 @@ def attributes_of(table: Any, meters: Sequence[str], chosen: Sequence[str]) -> t
     if unused:
         notes.append(f"attributes left out for having more than {MOST_CATEGORIES} different words: {listing(unused)}")
     if not used:
-        raise InputError("the attributes have no column of numbers or categories beside the meters' names")
+        raise InputError("the attributes have no column of numbers or categories that tells the meters apart")
     values = pd.concat(used, axis=1).reindex(keys)
     if values.shape[1] > MOST_ATTRIBUTES:
         raise InputError(f"{values.shape[1]:,} attributes; the limit is {MOST_ATTRIBUTES}")
+    if empty := int(values.loc[values.index.isin(table.index)].isna().to_numpy().sum()):
+        notes.append(f"attribute cells that are empty or no number, for which medians stand in: {empty:,}")
     return values.to_numpy(dtype=float), list(values.columns), notes
 
 

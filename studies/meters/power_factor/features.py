@@ -16,8 +16,6 @@ FEATURES = (
     *(f"{level}_excess_week_{week}" for level in (*EXCESS_DAYS, "share_of") for week in (1, 2, 3)),
     *(f"{statistic}_{period}" for period in ("weeks_1_3", "week_3") for statistic in _STATISTICS),
 )
-# Keeps the logarithm finite at a power factor of 0 or 1: reactive power is within 1/20 and 20 times its limit.
-_MOST_MARGIN = 3.0
 # A meter that has been silent for longer than this is not forecast: its state is no longer known.
 MOST_SILENT_WEEKS = 1
 # To get round a gap, a forecast may reach this far back for its three weeks.
@@ -56,17 +54,6 @@ def paper_features(weeks: Weeks, history: Ints, month: Ints, threshold: float) -
             _statistics(weeks.intervals[history[:, -1]]),
         ]
     )
-
-
-def margins(weeks: Weeks, history: Ints, threshold: float) -> Floats:
-    """windows × 6: for each week's worst and median day, the logarithm of its Q/P over the threshold's Q/P.
-
-    The paper's flags say whether a day crossed the threshold, and lose how near the others came."""
-    days = weeks.days[history].reshape(-1, weeks.days.shape[1])
-    factors = _quantiles(days, (0.0, 0.5)).reshape(len(history), 2 * HISTORY_WEEKS)
-    with np.errstate(divide="ignore"):
-        margin = np.log(np.maximum(1 / factors**2 - 1, 0) / (1 / threshold**2 - 1)) / 2
-    return cast(Floats, np.clip(margin, -_MOST_MARGIN, _MOST_MARGIN))
 
 
 def _statistics(rows: Floats) -> Floats:

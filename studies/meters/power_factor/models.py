@@ -1,4 +1,4 @@
-"""The two baselines, the paper's ten classifiers and one of our own, each with a small grid of settings."""
+"""The two baselines and the paper's ten classifiers, each with a small grid of settings."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from phasorwatch.stream.arrays import Bools, Floats
 from phasorwatch.studies.meters.power_factor.features import EXCESS_DAYS
 from phasorwatch.studies.meters.power_factor.windows import Windows
 
-LAST_WEEK, PAPER_BASELINE, MARGINS = "same_as_last_week", "paper_baseline", "margin_regression"
+LAST_WEEK, PAPER_BASELINE = "same_as_last_week", "paper_baseline"
 BASELINES: dict[str, Callable[[Windows], Any]] = {
     LAST_WEEK: lambda windows: windows.low_days[:, -1] > 0,
     PAPER_BASELINE: lambda windows: windows.low_days.sum(axis=1) >= EXCESS_DAYS["high"],
@@ -79,7 +79,6 @@ CLASSIFIERS = {
     ),
     "random_forest": Classifier(RandomForestClassifier, _FOREST, _LEAVES),
     "balanced_forest": Classifier(RandomForestClassifier, {**_FOREST, "class_weight": "balanced_subsample"}, _LEAVES),
-    MARGINS: Classifier(_logistic, {"max_iter": 500}, ({"C": 1.0}, {"C": 30.0})),
 }
 
 
@@ -114,7 +113,7 @@ def answer(
 ) -> Answers:
     """Everything that is learnt, the scaling and the filling of attributes included, is learnt from `known`."""
     scaling = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
-    inputs = scaling.fit_transform(_inputs(known)), scaling.transform(_inputs(asked))
+    seen, new = scaling.fit_transform(_inputs(known)), scaling.transform(_inputs(asked))
     rows = []
     for entrant in entrants:
         if entrant.name in BASELINES:
@@ -122,7 +121,6 @@ def answer(
         elif known.is_low.all() or not known.is_low.any():
             rows.append((np.full(len(asked), _share(known.is_low)), np.full(len(asked), known.is_low[0])))
         else:
-            seen, new = (known.margins, asked.margins) if entrant.name == MARGINS else inputs
             rows.append(_by_classifier(entrant, seen, known.is_low, new, seed))
         on_fit()
     return Answers(*map(np.array, zip(*rows, strict=True)))

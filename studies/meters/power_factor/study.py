@@ -100,7 +100,7 @@ def _entrants(
     _check_choice("classifiers", classifiers, list(models.CLASSIFIERS))
     if trees is not None and trees < 1:
         raise InputError(f"trees must be 1 or more, not {trees}")
-    names = classifiers or [name for name in models.CLASSIFIERS if not (is_paper and name == models.MARGINS)]
+    names = classifiers or list(models.CLASSIFIERS)
     is_published = is_paper or search == "none"
     return models.candidates(
         names, published=is_published, grid=search == "grid", trees=trees or (None if is_published else SEARCH_TREES)

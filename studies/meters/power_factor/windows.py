@@ -23,8 +23,6 @@ class Windows:
     """The week to be forecast."""
     features: Floats
     """windows × 28"""
-    margins: Floats
-    """windows × 6"""
     low_days: Ints
     """windows × 3"""
     attributes: Floats
@@ -94,7 +92,6 @@ def history_of(
                 np.full(len(week), index),
                 week,
                 features.paper_features(weeks, history, months[week], threshold),
-                features.margins(weeks, history, threshold),
                 low_days[history],
                 np.tile(attributes[index], (len(week), 1)),
                 low_days[week] > 0,
