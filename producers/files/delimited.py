@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class DelimitedTable:
         self.rows = path.stat().st_size // len(lines[-1])
         data = self._heading.rows
         self._cells = sorted(map(len, data))[len(data) // 2]
-        self._decimal = number_text.decimal_mark((cell for row in data for cell in row[:100]), self._separator)
+        self._decimal = number_text.decimal_mark(chain.from_iterable(row[:100] for row in data), self._separator)
         named = max((index + 1 for index, cells in enumerate(self.header) if any(cells)), default=0)
         if self._separator == "," and all(
             sum(cell.strip().isdigit() for cell in row[named:]) >= max(1, named - 2) for row in data

@@ -16,6 +16,9 @@ _POINT_DECIDES = re.compile(r"\d,\d{3}\.\d|^[-+]?\d*\.(\d{1,2}|\d{4,}|\d+[eE].*)
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str:
     """By a vote of the cells that can be read in one way only. 1,234 alone is decimal beside semicolons."""
+    cells = list(cells)
+    if "," not in "".join(cells):
+        return "."
     plain = [cell.strip() for cell in cells if ":" not in cell]
     commas, points = (
         sum(pattern.search(cell) is not None for cell in plain) for pattern in (_COMMA_DECIDES, _POINT_DECIDES)

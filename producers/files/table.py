@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Protocol
 
 from phasorwatch.stream.errors import InputError
@@ -51,7 +52,7 @@ class Heading:
 
 def is_value(cell: str) -> bool:
     """A number, a date or a time."""
-    return _VALUE.fullmatch(cell.strip()) is not None
+    return cell.replace(".", "", 1).isdecimal() or _VALUE.fullmatch(cell.strip()) is not None
 
 
 def is_nothing(cell: str) -> bool:
@@ -64,25 +65,27 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     body = filled[len(filled) // 2 :]
     typed = [
         column
-        for column in range(max(map(len, body), default=0))
-        if 2 * sum(column < len(row) and is_value(row[column]) for row in body) >= len(body)
+        for column, cells in enumerate(zip_longest(*body, fillvalue=""))
+        if (all(cells) and _are_plain(cells)) or 2 * sum(map(is_value, cells)) >= len(body)
     ]
 
     def is_data(row: list[str]) -> bool:
-        cells = [row[column] for column in typed if column < len(row) and not is_nothing(row[column])]
-        if _names_times(row, body[-1] if body else row):
+        if len(row) <= typed[len(typed) // 2] or not is_value(row[typed[0]]):
             return False
-        timed = len(row) > typed[0] and is_value(row[typed[0]])
-        return timed and len(row) > typed[len(typed) // 2] and 2 * sum(map(is_value, cells)) > len(cells)
+        cells = [row[column] for column in typed if column < len(row)]
+        if _are_plain(cells[1:]):
+            return True
+        cells = [cell for cell in cells if not is_nothing(cell)]
+        return 2 * sum(map(is_value, cells)) > len(cells) and not _names_times(row, body[-1])
 
     starts = [index for index, row in enumerate(rows) if typed and is_data(row)]
     # A title such as a date alone looks like data, but a header follows it.
     worded = [
         index
         for index, row in enumerate(rows)
-        if _width(row) > 1 and index not in starts and any(map(TIME_WORDS.search, row[:3]))
+        if index not in starts and _width(row) > 1 and any(map(TIME_WORDS.search, row[:3]))
     ]
-    starts = [index for index in starts if _width(rows[index]) > 1 or not worded or index > worded[0]]
+    starts = [index for index in starts if not worded or index > worded[0] or _width(rows[index]) > 1]
     if not starts:
         raise InputError(f"{name}: no rows of numbers in its first {len(rows)} lines")
     data = [rows[index] for index in starts]
@@ -105,9 +108,14 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     return Heading(_header([[cell.strip() for cell in (row + [""] * width)[:width]] for row in wide]), first, data)
 
 
+def _are_plain(cells: Sequence[str]) -> bool:
+    """Unsigned numbers or blanks, as most cells are. It is far quicker told of all at once than of each."""
+    return "".join(cells).replace(".", "").isdecimal() and cells[-1].count(".") < 2
+
+
 def _names_times(row: list[str], data: list[str]) -> bool:
     """A header along which time runs, as in a meter's row for each day."""
-    pairs = list(zip(row[:_JUDGED_COLUMNS], data, strict=False))
+    pairs = list(zip(row[:24], data, strict=False))
     return 2 * sum(bool(_STAMP.search(cell)) and not _STAMP.search(below) for cell, below in pairs) > max(len(pairs), 6)
 
 
@@ -132,7 +140,7 @@ def _header(rows: list[list[str]]) -> list[tuple[str, ...]]:
 
 
 def _width(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def _last_filled(row: list[str]) -> int:

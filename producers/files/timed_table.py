@@ -212,15 +212,15 @@ class TimedTable:
         return whole[np.argsort(whole.times_ns, kind="stable")]
 
 
-def as_matrix(numbers: Any) -> Any:
+def as_matrix(numbers: Any, kind: Any = None) -> Any:
     """rows × columns, writable."""
     if not numbers.num_columns or not numbers.num_rows:
         return np.empty((numbers.num_rows, numbers.num_columns))
     parts = [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in numbers.to_batches()]
     return (
         parts[0]
-        if len(parts) == 1 and parts[0].flags.writeable
-        else np.concatenate([part.T for part in parts], axis=1).T
+        if len(parts) == 1 and parts[0].flags.writeable and kind in (None, parts[0].dtype)
+        else np.concatenate([part.T for part in parts], axis=1, dtype=kind).T
     )
 
 

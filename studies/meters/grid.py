@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorwatch.producers.files.times import NO_TIME
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.block import NS_PER_S
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.meters.sheets import DOUBLE_PRECISION_READINGS, MAX_READINGS, Sheet
@@ -104,39 +104,42 @@ def fill(grid: Grid, sheets: list[Sheet], rows: list[Ints], series: int) -> Fill
     values = np.full((series, width), np.nan, np.float32 if single else np.float64)
     cells, written, untimed = values.reshape(-1), np.zeros(width, np.int64), 0
 
-    def placed() -> Iterator[tuple[Ints, Floats, Ints, int]]:
-        """Cells, their readings, how many fall in each slot, and how many have no time."""
-        for sheet, slots, row in zip(sheets, grid.slots, rows, strict=True):
-            starts, whole = row * width, slots.min() >= 0 and row.min() >= 0
+    def located() -> Iterator[tuple[Ints, Ints, Floats, Bools]]:
+        """For each batch: its rows and slots, its readings, and which of them are wanted."""
+        for sheet, slots, places in zip(sheets, grid.slots, rows, strict=True):
+            takes_all = places.min() >= 0
             for batch in sheet.batches:
-                start, slot, kept, lost = starts[batch.series], slots[batch.stamps], np.isfinite(batch.values), 0
-                if not whole:
-                    kept &= start >= 0
-                    lost = int(np.count_nonzero(kept & (slot < 0)))
-                    kept &= slot >= 0
-                at, readings = np.broadcast_to(start + slot, kept.shape), batch.values.astype(values.dtype, copy=False)
-                if kept.all():
-                    counts = np.bincount(slot.ravel(), minlength=width) * (kept.size // slot.size)
-                    yield at.ravel(), readings.ravel(), counts, lost
-                else:
-                    yield (
-                        at[kept],
-                        readings[kept],
-                        np.bincount(np.broadcast_to(slot, kept.shape)[kept], minlength=width),
-                        lost,
-                    )
+                row, kept = places[batch.series], np.isfinite(batch.values)
+                yield (
+                    row,
+                    slots[batch.stamps],
+                    batch.values.astype(values.dtype, copy=False),
+                    kept if takes_all else kept & (row >= 0),
+                )
 
-    for at, readings, counts, lost in placed():
-        cells[at] = readings
-        written += counts
-        untimed += lost
-    present = series - np.isnan(values).sum(axis=0)
+    def scattered() -> Iterator[tuple[Ints, Floats]]:
+        for row, slot, readings, kept in located():
+            kept &= slot >= 0
+            yield np.broadcast_to(row * width + slot, kept.shape)[kept], readings[kept]
+
+    for row, slot, readings, kept in located():
+        if slot.min() < 0:
+            untimed += int(np.count_nonzero(kept & (slot < 0)))
+            kept &= slot >= 0
+        if row.shape[1] == len(slot) == 1 and _is_run(row[:, 0]) and _is_run(slot[0]):  # a wide table, in order
+            span = slice(slot[0, 0], slot[0, -1] + 1)
+            np.copyto(values[row[0, 0] : row[-1, 0] + 1, span], readings, where=kept)
+            written[span] += kept.sum(axis=0, dtype=np.int32)
+        else:
+            cells[np.broadcast_to(row * width + slot, kept.shape)[kept]] = readings[kept]
+            written += np.bincount(np.broadcast_to(slot, kept.shape)[kept], minlength=width)
+    present = series - np.isnan(values).sum(axis=0, dtype=np.int32)
     conflicts: Ints = np.empty(0, np.int64)
     if (written > present).any():
         # One of a cell's readings is on the grid by now. Where another differs, the cell is cleared and averaged.
-        changed = np.unique(np.concatenate([at[cells[at] != readings] for at, readings, _, _ in placed()]))
+        changed = np.unique(np.concatenate([at[cells[at] != readings] for at, readings in scattered()]))
         cells[changed], sums, numbers = np.nan, np.zeros(len(changed)), np.zeros(len(changed))
-        for at, readings, _, _ in placed() if len(changed) else ():
+        for at, readings in scattered() if len(changed) else ():
             cleared = np.isnan(cells[at])
             which = np.searchsorted(changed, at[cleared])
             np.add.at(sums, which, readings[cleared])
@@ -145,13 +148,17 @@ def fill(grid: Grid, sheets: list[Sheet], rows: list[Ints], series: int) -> Fill
     return Filled(values, present, written - present, conflicts, untimed)
 
 
+def _is_run(places: Ints) -> bool:
+    return bool(places[0] >= 0 and (np.diff(places) == 1).all())
+
+
 def _step_ns(sheet: Sheet, clock_ns: Ints) -> int:
     """The commonest time between one series' readings; 0 if there is only one."""
     if sheet.layout.keys and not sheet.layout.across:  # two meters' clocks need not agree
         batch = sheet.batches[0]
         own = clock_ns[batch.stamps[0, batch.series[0] == np.bincount(batch.series[0]).argmax()]]
         clock_ns = own if len(np.unique(own)) > 10 else clock_ns
-    gaps_ns = np.diff(np.unique(clock_ns[clock_ns != NO_TIME]))
+    gaps_ns = np.diff(_distinct(clock_ns))
     if not len(gaps_ns):
         return 0
     gaps_ns = gaps_ns[:: len(gaps_ns) // _STEP_SAMPLE + 1]
@@ -170,15 +177,20 @@ def _step_ns(sheet: Sheet, clock_ns: Ints) -> int:
 
 def _span_ns(times: list[Ints]) -> tuple[int, int]:
     """The first and last stamps, but for a few that lie years from the rest."""
-    every = np.unique(
+    every = _distinct(
         np.concatenate([each for at, each in enumerate(times) if not at or not np.array_equal(each, times[at - 1])])
     )
-    every = every[every != NO_TIME]
     breaks = np.flatnonzero(np.diff(every) > _STRAY_GAP_NS) + 1
     few = max(1, _MOST_STRAY * len(every))
     first = max(breaks[breaks <= few], default=0)
     last = min(breaks[(breaks >= len(every) - few) & (breaks > first)], default=len(every))
     return int(every[first]), int(every[last - 1])
+
+
+def _distinct(clock_ns: Ints) -> Ints:
+    """In order. Sorting is far quicker than numpy.unique's hashing, since stamps are nearly in order already."""
+    ordered = np.sort(clock_ns, kind="stable")
+    return np.asarray(ordered[np.diff(ordered, prepend=NO_TIME) != 0])
 
 
 def _commonest(numbers: Ints) -> int:

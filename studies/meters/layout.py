@@ -29,7 +29,7 @@ ENDS = re.compile(
 )
 PERIODS_A_DAY = (24, 48, 96, 144, 288)
 _JUDGED_COLUMNS = 12  # times and names stand at the left, or in the last columns
-_LEAST_TIMES_ACROSS = 4
+_LEAST_TIMES_ACROSS, _EXAMPLES = 4, 20
 
 
 class NoSeriesError(InputError):
@@ -54,8 +54,8 @@ def find_layout(table: Table) -> Layout:
     titles = [" ".join(cell for cell in cells if cell) for cells in table.header]
     count = len(titles)
     judged = dict.fromkeys([*range(min(_JUDGED_COLUMNS, count)), *range(max(0, count - 3), count)])
-    examples = {at: [cell for cell in table.examples(at) if not is_nothing(cell.strip("?"))] for at in judged}
-    stamped = [column for column, title in enumerate(titles) if is_value(title) and _tells_time(title)]
+    examples = {column: _examples(table, column) for column in judged}
+    stamped = [column for column, title in enumerate(titles) if _tells_time(title) and is_value(title)]
     stamped = stamped if len(stamped) >= _LEAST_TIMES_ACROSS else []
     examples = {column: cells for column, cells in examples.items() if cells and column not in stamped}
     time = _time_columns(titles, examples)
@@ -67,8 +67,9 @@ def find_layout(table: Table) -> Layout:
         column for column, cells in rest.items() if _mostly(cells, _tells_time) or _counts_rows(titles[column], cells)
     ]
     rest = {column: cells for column, cells in rest.items() if column not in others}
-    head = next(table.chunks([], [*time, *rest], head=True)) if rest else None
-    keys = [] if head is None else _keys(titles, rest, words, head, len(time))
+    keys = []
+    if words or any(map(_are_whole, rest.values())):
+        keys = _keys(titles, rest, words, next(table.chunks([], [*time, *rest], head=True)), len(time))
     named = [column for column in rest if _METER.fullmatch(titles[column]) and _are_whole(rest[column])]
     taken = {*time, *words, *others, *keys, *named}
     values = [column for column in range(count) if column not in taken and (titles[column] or column in rest)]
@@ -80,6 +81,11 @@ def find_layout(table: Table) -> Layout:
     if not layout.values:
         raise InputError("it has no column of readings")
     return layout
+
+
+def _examples(table: Table, column: int) -> list[str]:
+    cells = table.examples(column)
+    return [cell for cell in cells[:: len(cells) // _EXAMPLES + 1] if not is_nothing(cell.strip("?"))]
 
 
 def _time_columns(titles: list[str], examples: dict[int, list[str]]) -> list[int]:
@@ -99,7 +105,8 @@ def _time_columns(titles: list[str], examples: dict[int, list[str]]) -> list[int
         periods = [
             at for at in ranked if _PERIOD.fullmatch(titles[at]) and _are_whole(examples[at], PERIODS_A_DAY[-1] + 12)
         ]
-        return dates[:1] + [column for column in (*clocks, *periods) if column not in dates][:1]
+        within_day = [column for column in (*clocks, *periods) if column not in dates][:1]
+        return dates[:1] + within_day if within_day else (stamps or dates)[:1]
     lowered = [title.lower() for title in titles]
     if {"year", "month", "day"} <= set(lowered):
         return [lowered.index(part) for part in ("year", "month", "day", "hour", "minute") if part in lowered]

@@ -114,7 +114,7 @@ def read_sheet(table: Table, wanted: Sequence[str], held: int, on_progress: Call
     for chunk in table.chunks(columns, layout.time + layout.keys):
         if not chunk.num_rows:
             continue
-        values = as_matrix(chunk.select(range(len(columns)))).T.astype(kind, copy=False)
+        values = as_matrix(chunk.select(range(len(columns))), kind).T
         labels = chunk.select(range(len(columns), chunk.num_columns)).columns
         stamp = times.numbers(labels[: len(layout.time)]) if layout.time else np.zeros(1, np.uint8)
         meter = meters.numbers(labels[len(layout.time) :]) if layout.keys else np.zeros(1, np.uint8)

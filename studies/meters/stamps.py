@@ -22,6 +22,7 @@ JOINT = "\x1f"  # between the cells of a stamp or a name that takes several colu
 UNDATED = "2001-01-01"  # a Monday, for a table of profiles that names no day
 _OFFSET = r"(?i)(:\d\d(?:[.,]\d+)?(?:\s*[ap]m)?)\s*(?:z|(?:utc|gmt)?\s*[-+]\d\d?(?::?\d\d)?|utc|gmt)$"
 _ZONE_NAME = r"(:\d\d)\s+[A-Z]{1,3}[SDE]?T$"  # CEST or PST says no more than the clock does
+_SAMPLE_CELLS = 40
 _SPREADSHEET_ZERO_DAYS = 25_569
 
 
@@ -46,21 +47,23 @@ def read_stamps(cells: Any, title: str, time_zone: str | None, date_order: str |
     """cells are distinct, and in the order in which the table first shows them."""
     text = pc.utf8_trim_whitespace(pc.fill_null(pc.cast(cells, pa.string()), ""))
     text, within_day_ns = _joined(text)
-    local = pc.replace_substring_regex(pc.replace_substring_regex(text, _ZONE_NAME, r"\1"), _OFFSET, r"\1")
+    local = _respelled(_respelled(text, _ZONE_NAME, r"\1"), _OFFSET, r"\1")
     clock_ns, is_epoch = _parsed(local, title, date_order, hint)
     timed = clock_ns != NO_TIME
     if within_day_ns is not None:
         timed &= within_day_ns != NO_TIME
         return Stamps(np.where(timed, clock_ns + within_day_ns, NO_TIME), False)
     utc_ns = clock_ns
-    has_offsets = pc.any(pc.match_substring_regex(text, _OFFSET)).as_py()
+    has_offsets = _share(text, _OFFSET) > 0
     if has_offsets:
         utc_ns, _ = _parsed(text, title, date_order, hint)
     if time_zone and (has_offsets or is_epoch or re.search("utc|gmt", title, re.IGNORECASE)):
         clock_ns = pd.DatetimeIndex(utc_ns.view("M8[ns]"), tz="UTC").tz_convert(time_zone).tz_localize(None).asi8
     changed = _changed_days(clock_ns[timed], utc_ns[timed])
     clock_ns, closes_day = with_closing_midnights(clock_ns)
-    says_end = closes_day or ENDS.search(title) or pc.any(pc.match_substring_regex(text, r"(^|[ T])24:00")).as_py()
+    says_end = (
+        closes_day or ENDS.search(title) or _share(text.filter(pc.match_substring(text, "24:00")), "[ T]24:00") > 0
+    )
     says_start = re.search("start|begin|from", title, re.IGNORECASE)
     return Stamps(clock_ns, True if says_end else False if says_start else None, changed)
 
@@ -89,23 +92,31 @@ def with_closing_midnights(clock_ns: Ints) -> tuple[Ints, bool]:
 
 def _parsed(text: Any, title: str, date_order: str | None, hint: str) -> tuple[Ints, bool]:
     """And whether they count from 1970 in UTC."""
-    text = pc.replace_substring_regex(text, r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$", r"\1-\2-\3")
-    text = pc.replace_substring_regex(
-        text, r"^((?:19|20)\d\d)([01]\d)([0-3]\d)T?(\d\d)(\d\d)(\d\d)?$", r"\1-\2-\3 \4:\5"
-    )
-
-    def share(pattern: str) -> float:
-        return float(pc.mean(pc.match_substring_regex(text.slice(0, 100), pattern)).as_py() or 0)
-
-    if share(r"^\d{5}([.,]\d*)?$") > 0.5:
+    text = _respelled(text, r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$", r"\1-\2-\3")
+    text = _respelled(text, r"^((?:19|20)\d\d)([01]\d)([0-3]\d)T?(\d\d)(\d\d)(\d\d)?$", r"\1-\2-\3 \4:\5")
+    if _share(text, r"^\d{5}([.,]\d*)?$") > 0.5:
         days = pd.to_numeric(pc.replace_substring(text, ",", ".").to_pandas(), errors="coerce")
         return pd.DatetimeIndex(pd.to_datetime(days - _SPREADSHEET_ZERO_DAYS, unit="D", errors="coerce")).round(
             "s"
         ).as_unit("ns").asi8, False
-    clock = Clock(title, text, date_order, None, hint)
+    clock = Clock(title, _sample(text), date_order, None, hint)
     if not clock.dated:
         raise InputError(f"cannot read the time {text[0].as_py()!r}; write it like 2026-01-31 12:30")
-    return clock.parse(text), share(r"^[\d.,eE+]{9,}$") > 0.5 and share(r"\..*\.") < 0.5
+    return clock.parse(text), _share(text, r"^[\d.,eE+]{9,}$") > 0.5 and _share(text, r"\..*\.") < 0.5
+
+
+def _sample(text: Any) -> Any:
+    """A file keeps to its spelling, so a few cells from all along it show which it is."""
+    return text.take(np.arange(0, len(text), len(text) // _SAMPLE_CELLS + 1))
+
+
+def _share(text: Any, pattern: str) -> float:
+    cells = _sample(text).to_pylist()
+    return sum(map(bool, map(re.compile(pattern).search, cells))) / max(len(cells), 1)
+
+
+def _respelled(text: Any, pattern: str, replacement: str) -> Any:
+    return pc.replace_substring_regex(text, pattern, replacement) if _share(text, pattern) else text
 
 
 def _joined(text: Any) -> tuple[Any, Ints | None]:

@@ -16,7 +16,9 @@ HALF_HOUR = pd.Timedelta("30min")
 
 
 def known(start="2025-01-11", days=4, step="30min", names=("a", "b", "c")):
-    index = pd.date_range(start, pd.Timestamp(start) + pd.Timedelta(days=days), freq=step, inclusive="left", name="time")
+    index = pd.date_range(
+        start, pd.Timestamp(start) + pd.Timedelta(days=days), freq=step, inclusive="left", name="time"
+    )
     values = np.random.default_rng(1).uniform(0.1, 2, (len(index), len(names))).round(3)
     values[2, 0] = np.nan
     return pd.DataFrame(values, index, list(names))
@@ -100,7 +102,13 @@ def test_parquet_excel_and_dataframes(tmp_path):
     frame.to_excel(tmp_path / "wide.xlsx")
     for path in tmp_path.iterdir():
         same(read_meters([path]), frame)
-    for given_frame in (frame, frame.to_period(), long(frame), long(frame).set_index(["meter", "time"]), frame.astype(object)):
+    for given_frame in (
+        frame,
+        frame.to_period(),
+        long(frame),
+        long(frame).set_index(["meter", "time"]),
+        frame.astype(object),
+    ):
         same(Readings.of(given_frame), frame)
 
 

@@ -10,6 +10,7 @@ from phasorwatch.stream.errors import InputError
 
 _MOST_COORDINATES = 128  # of longer rows, such as raw readings, only the leading principal components are kept
 _HOUSEHOLDS_PER_FEATURE = 2  # with fewer the covariance is near singular, and whitening makes all pairs equally far
+_ROUNDING = 1e-6  # a feature that varies less is constant, and must not be scaled up
 _FRECHET_REACH = 0.25  # moving this share along a curve costs as much as its whole height: 12 of 48 hours
 
 
@@ -21,15 +22,15 @@ def coordinates(blocks: list[Floats], distance: str, weights: Sequence[float], s
             f"{len(weights)} weights: give one for each kind of feature ({len(blocks)}) or for each number ({width})"
         )
     if len(blocks) > 1 and len(weights) != width:
-        blocks = [block / (np.sqrt(block.var(axis=0).sum()) or 1) for block in blocks]
+        blocks = [block / max(np.sqrt(block.var(axis=0).sum()), _ROUNDING) for block in blocks]
     points = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
     points = points - points.mean(axis=0)
     if weights:
         each = weights if len(weights) == width else np.repeat(weights, [block.shape[1] for block in blocks])
         points *= np.sqrt(each)
     elif distance != "euclidean":
-        spread = points.std(axis=0)
-        points /= np.where(spread > 1e-6 * spread.max(), spread, np.inf)
+        spread = points.std(axis=0, ddof=1)
+        points /= np.where(spread > _ROUNDING, spread, np.inf)
     if distance == "mahalanobis":
         points = _whitened(points)
     if width > _MOST_COORDINATES:

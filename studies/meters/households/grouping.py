@@ -7,15 +7,14 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-from phasorwatch.stream.areas import kmeans
+from phasorwatch.stream.areas import kmeans, scores
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.meters.households.settings import Settings
 
 SAMPLE = 1000  # households on which k is chosen and silhouettes are scored, since the score is quadratic
-WEAK_SILHOUETTE, STRONG_SILHOUETTE = 0.25, 0.7  # Kaufman and Rousseeuw's bounds of no structure and strong structure
+WEAK_SILHOUETTE, FAIR_SILHOUETTE = 0.25, 0.5  # Kaufman and Rousseeuw's bounds of weak and of reasonable structure
 LEAST_TYPE = 4  # fewer households are outliers, not a type
-_STARTS = 6
 _SAME = 1e-5  # households this near differ only by rounding, and cannot be parted
 # Halving an even spread along a line scores 0.63, with a standard deviation of about 0.22/√n. A gap must beat that.
 _UNBROKEN_SILHOUETTE, _CHANCE_MARGIN = 0.63, 0.7
@@ -35,7 +34,7 @@ class Space:
         return np.asarray(squareform(self.values, checks=False) if self.is_pairwise else pdist(self.values))
 
     def square(self) -> Floats:
-        return self.values if self.is_pairwise else np.asarray(squareform(self.condensed()))
+        return self.values if self.is_pairwise else scores.distances(self.values.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,8 @@ def group(space: Space, shaping: Bools, settings: Settings) -> Grouping:
         whole = {k: _cut(tree, k) for k in candidates}
         partitions = {k: labels[sample] for k, labels in whole.items()}
     else:
-        partitions = _kmeans(sampled.values, candidates, settings.seed)
+        points = _columns(sampled.values)
+        partitions = {k: kmeans.cold_fit(points, k, settings.seed) for k in candidates}
     silhouettes = {k: score for k, labels in partitions.items() if (score := silhouette(distances, labels)) is not None}
     k = _choose(partitions, silhouettes, distances) if len(silhouettes) > 1 else next(iter(silhouettes), candidates[0])
     if tree is not None:
@@ -86,16 +86,8 @@ def group(space: Space, shaping: Bools, settings: Settings) -> Grouping:
 
 
 def silhouette(distances: Floats, labels: Ints) -> float | None:
-    """Rousseeuw's mean silhouette, as one matrix product: choosing k takes hundreds of them."""
-    members = labels[:, None] == np.unique(labels)
-    sizes = members.sum(axis=0)
-    if not 1 < len(sizes) < len(labels):
-        return None
-    sums = distances @ members.astype(distances.dtype)
-    others = members @ sizes - 1
-    own = sums[members] / np.maximum(others, 1)
-    nearest = np.where(members, np.inf, sums / sizes).min(axis=1)
-    return float(np.mean((others > 0) * (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-30)))
+    present, compact = np.unique(labels, return_inverse=True)
+    return scores.mean_silhouette(distances, compact) if 1 < len(present) < len(labels) else None
 
 
 def _choose(partitions: dict[int, Ints], silhouettes: dict[int, float], distances: Floats) -> int:
@@ -133,18 +125,6 @@ def _are_apart(distances: Floats, one: Ints, other: Ints) -> bool:
     along = among**2 @ np.where(side, 1 / len(other), -1 / len(one))
     score = silhouette(np.abs(along[:, None] - along), side) or 0
     return bool(score > _UNBROKEN_SILHOUETTE + _CHANCE_MARGIN / np.sqrt(2 * min(len(one), len(other))))
-
-
-def _kmeans(rows: Floats, candidates: list[int], seed: int) -> dict[int, Ints]:
-    from sklearn.cluster import kmeans_plusplus
-
-    points, state = _columns(rows), np.random.RandomState(seed)
-    # The first k seeds of a longer k-means++ draw are a k-means++ draw of k.
-    draws = [kmeans_plusplus(rows, candidates[-1], random_state=state)[0] for _ in range(_STARTS)]
-    return {
-        k: min((_settled(points, seeds[:k]) for seeds in draws), key=lambda fit: kmeans.inertia(points, fit))
-        for k in candidates
-    }
 
 
 def _columns(rows: Floats) -> Floats:

@@ -7,6 +7,9 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 
+# A reading a hundred times the peak of the third-highest day (in a year, the seventh) is an error code such as 9999.
+_SPIKE_RATIO, _LEAST_SPIKE_DAYS, _SPIKE_DAY_SHARE = 100, 3, 0.02
+_SUSPECT_RATIO = 30  # of the highest reading to the mean, which the spike itself raises
 _BLOCK_CELLS = 1_000_000  # households are taken a few at a time, so that no copy of all readings is made
 _LEAST_COUNTER_READINGS = 24
 _MOST_COUNTER_FALLS = 0.002  # a counter falls only when it rolls over or the meter is changed
@@ -22,6 +25,10 @@ class Loads:
     """The series that are taken."""
     is_counter: Bools
     """For each series: it holds a register's running total."""
+    ceilings: Floats
+    """For each series: readings of a greater magnitude are errors."""
+    spikes: Ints
+    """For each series: how many those are."""
     sums: Floats
     """households × 7 days from Monday × intervals."""
     counts: Floats
@@ -32,18 +39,23 @@ class Loads:
     def of(cls, values: Floats, dates: Ints) -> "Loads":
         series, days, per_day = values.shape
         sums, counts = np.zeros((2, series, 7, per_day))
+        counters, ceilings = _counters(values.reshape(series, -1)), np.full(series, np.inf)
         loads = cls(
-            values, dates, np.arange(series), _counters(values.reshape(series, -1)), sums, counts, np.zeros(series)
+            values, dates, np.arange(series), counters, ceilings, np.zeros(series, int), sums, counts, np.zeros(series)
         )
         on_weekday = ((dates + 3) % 7 == np.arange(7)[:, None]).astype(values.dtype)  # 1970 began on a Thursday
         for part, block in loads.blocks():
             missing = np.isnan(block)
-            counts[part] = on_weekday.sum(axis=1)[:, None]
-            if missing.any():
-                block = np.where(missing, 0, block)
-                counts[part] -= on_weekday @ missing.astype(values.dtype)
-            sums[part] = on_weekday @ block
-            loads.sizes[part] = np.abs(block).sum(axis=(1, 2)) / np.maximum(counts[part].sum(axis=(1, 2)), 1)
+            np.copyto(block, 0, where=missing)
+            magnitudes = np.abs(block)
+            for row in np.flatnonzero(magnitudes.max(axis=(1, 2)) > _SUSPECT_RATIO * magnitudes.mean(axis=(1, 2))):
+                ceilings[part][row] = _ceiling(magnitudes[row])
+                spikes = magnitudes[row] > ceilings[part][row]
+                block[row, spikes] = magnitudes[row, spikes] = 0
+                missing[row] |= spikes
+                loads.spikes[part][row] = spikes.sum()
+            sums[part], counts[part] = on_weekday @ block, on_weekday @ (~missing).astype(values.dtype)
+            loads.sizes[part] = magnitudes.sum(axis=(1, 2)) / np.maximum(counts[part].sum(axis=(1, 2)), 1)
         return loads
 
     def __len__(self) -> int:
@@ -71,6 +83,8 @@ class Loads:
             if (counters := self.is_counter[rows]).any():
                 used = np.diff(block[counters].reshape(counters.sum(), -1), append=np.nan)
                 block[counters] = np.where(used >= 0, used, np.nan).reshape(-1, *block.shape[1:])
+            if self.spikes[rows].any():
+                block[np.abs(block) > self.ceilings[rows, None, None]] = np.nan
             if most_per_day < self.per_day:
                 present = ~np.isnan(block)
                 block = mean_of(*(coarsened(each, most_per_day) for each in (np.where(present, block, 0), present)))
@@ -102,6 +116,13 @@ def coarsened(values: Floats | Bools, most_per_day: int) -> Floats:
 
 def mean_of(sums: Floats, counts: Floats) -> Floats:
     return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+
+
+def _ceiling(magnitudes: Floats) -> float:
+    """magnitudes is days × intervals."""
+    peaks = np.sort(magnitudes.max(axis=1))[::-1]
+    rank = max(_LEAST_SPIKE_DAYS, int(_SPIKE_DAY_SHARE * len(peaks)))
+    return _SPIKE_RATIO * float(peaks[rank - 1]) if len(peaks) >= rank and peaks[rank - 1] else np.inf
 
 
 def _counters(values: Floats) -> Bools:

@@ -30,13 +30,11 @@ def plot(found: Households, path: Path) -> None:
 
 def _typical_days(axes: Any, found: Households) -> None:
     hours = (np.arange(len(found.shapes)) + 0.5) * 24 / len(found.shapes)
-    for cluster in range(found.k):
+    for cluster, shape in enumerate(found.typical_shapes):
         own, style = found.shapes.to_numpy()[:, found.labels == cluster], plots.style(cluster)
         axes.fill_between(hours, *np.percentile(own, [25, 75], axis=1), color=style["color"], alpha=0.15, linewidth=0)
         label = f"cluster {cluster} ({own.shape[1]:,})"
-        axes.plot(
-            hours, found.typical_shape(cluster), **style, markersize=3, markevery=max(1, len(hours) // 24), label=label
-        )
+        axes.plot(hours, shape, **style, markersize=3, markevery=max(1, len(hours) // 24), label=label)
     axes.set(xlim=(0, 24), xticks=range(0, 25, 3), xlabel="hour of the day", ylabel="load over the household's mean")
     axes.set_title("Typical days, with the middle half of their households")
     if found.k <= _MOST_NAMED_GROUPS:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phasorwatch.stream.areas.kmeans import centroids
+from phasorwatch.stream.areas.kmeans import centroids, nearest_members
 from phasorwatch.stream.arrays import Bools, Floats
 from phasorwatch.stream.events import significant
 from phasorwatch.stream.text import as_spreadsheet_text
@@ -43,9 +43,10 @@ class Households:
         """A Series: household to cluster. Cluster 0 is the largest."""
         return self.members["cluster"]
 
-    def typical_shape(self, cluster: int) -> Any:
-        """A Series by time of day, in which every member counts equally, whatever its size."""
-        return self.shapes.loc[:, (self.labels == cluster).to_numpy()].mean(axis=1)
+    @property
+    def typical_shapes(self) -> Floats:
+        """clusters × times of day. Every member counts equally, whatever its size."""
+        return centroids(self.shapes.to_numpy(), self.labels.to_numpy(), self.k)
 
     def to_dict(self) -> dict[str, Any]:
         settings = self.settings
@@ -59,7 +60,7 @@ class Households:
             "method": settings.chosen_method,
             "linkage": settings.chosen_linkage,
             "times": list(self.profiles.index),
-            "clusters": [self._cluster(cluster) for cluster in range(self.k)],
+            "clusters": self._clusters(),
             "short_histories": list(self.members.index[self.members["short_history"]]),
             "left_out": self.left_out,
             "counts": self.counts,
@@ -72,17 +73,23 @@ class Households:
     def write_profiles(self, path: Path) -> None:
         self.profiles.add_prefix("cluster_").to_csv(path, float_format="%.6g")
 
-    def _cluster(self, cluster: int) -> dict[str, Any]:
-        shape, own = self.typical_shape(cluster), self.shapes.loc[:, (self.labels == cluster).to_numpy()]
-        return {
-            "cluster": cluster,
-            "households": own.shape[1],
-            "mean_reading": significant(float(self.profiles[cluster].mean())),
-            "peak_time": shape.idxmax(),
-            "typical_household": own.sub(shape, axis=0).pow(2).sum().idxmin(),
-            "profile": [significant(value) for value in self.profiles[cluster]],
-            "shape": [significant(value) for value in shape],
-        }
+    def _clusters(self) -> list[dict[str, Any]]:
+        shapes, labels = self.shapes.to_numpy(), self.labels.to_numpy()
+        typical = self.members.index[nearest_members(shapes, labels)]
+        return [
+            {
+                "cluster": cluster,
+                "households": int((labels == cluster).sum()),
+                "mean_reading": significant(float(profile.mean())),
+                "peak_time": self.profiles.index[shape.argmax()],
+                "typical_household": typical[cluster],
+                "profile": list(map(significant, profile.tolist())),
+                "shape": list(map(significant, shape.tolist())),
+            }
+            for cluster, (profile, shape) in enumerate(
+                zip(self.profiles.to_numpy().T, self.typical_shapes, strict=True)
+            )
+        ]
 
 
 def summarise(

@@ -12,8 +12,8 @@ from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.households import distances, features, serial
 from phasorwatch.studies.meters.households.grouping import (
+    FAIR_SILHOUETTE,
     LEAST_TYPE,
-    STRONG_SILHOUETTE,
     WEAK_SILHOUETTE,
     Grouping,
     Space,
@@ -76,7 +76,8 @@ def study(readings: Readings, settings: Settings, on_progress: Callable[[float],
     if (
         is_open
         and settings.k != 1
-        and (grouping.silhouette or 0) < WEAK_SILHOUETTE
+        and not grouping.types_are_apart
+        and (grouping.silhouette or 0) < FAIR_SILHOUETTE
         and (clearer := _clearer(loads.take(shaping), settings))
     ):
         notes.append(f"the households' days have much the same shape, but their {clearer} features part them clearly")
@@ -87,7 +88,12 @@ def study(readings: Readings, settings: Settings, on_progress: Callable[[float],
             f"a silhouette under {WEAK_SILHOUETTE} means that the groups are slices of one crowd, not distinct types"
         )
     on_progress(1.0)
-    counts = {**readings.counts, "short_histories": int(short.sum()), "households_left_out": len(left_out)}
+    counts = {
+        **readings.counts,
+        "implausible_readings": int(loads.spikes.sum()),
+        "short_histories": int(short.sum()),
+        "households_left_out": len(left_out),
+    }
     return summarise(names[loads.rows], loads, grouping, settings, short, shaping, left_out, counts, notes)
 
 
@@ -146,6 +152,6 @@ def _clearer(loads: Loads, settings: Settings) -> str | None:
     for kind in _FALLBACKS:
         trial = replace(settings, features=(kind,), k=None)
         found = _grouped(sample, np.ones(len(sample), bool), trial, lambda share: None)
-        if (found.silhouette or 0) > STRONG_SILHOUETTE and found.types_are_apart:
+        if (found.silhouette or 0) > FAIR_SILHOUETTE and found.types_are_apart:
             return kind
     return None
