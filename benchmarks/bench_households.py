@@ -93,7 +93,8 @@ def script(folder: Path) -> None:
 def year(folder: Path, layout: str) -> None:
     path = folder / "year.csv"
     write(path, layout, HOUSEHOLDS, DAYS)
-    code = "import sys, time; from pyarrow import csv; t = time.perf_counter(); x = csv.read_csv(sys.argv[1]); print(time.perf_counter() - t)"
+    code = "import sys, time; from pyarrow import csv; t = time.perf_counter(); "
+    code += "x = csv.read_csv(sys.argv[1]); print(time.perf_counter() - t)"
     arrow_s, ours = [], []
     for _ in range(2):
         arrow_s.append(float(subprocess.check_output([sys.executable, "-c", code, path])))

@@ -54,7 +54,7 @@ def lay_out(sheets: list[Sheet], stamps: list[Stamps]) -> Grid:
     step_ns, notes = max(steps), []
     if len(set(steps) - {0}) > 1:
         notes.append(
-            f"the files differ in their intervals; shorter ones count as repeats, and were averaged over {step_ns / _MINUTE_NS:g} minutes"
+            f"the files' intervals differ; shorter ones count as repeats, averaged over {step_ns // NS_PER_S:,} s"
         )
     steps = [step or step_ns for step in steps]
     # Meters' clocks are seconds off.

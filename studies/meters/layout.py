@@ -16,6 +16,7 @@ _METER = re.compile(
     r"[\W_]*(id|no|nr|num(m?b?er)?|name|key|code)?\W*|id|name|mpan|nmi|ean|cups|prm|pod|serial.*",
     re.IGNORECASE,
 )
+_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _CHANNEL = re.compile(r".*(channel|category|quantity|variable|register|direction|obis|type).*", re.IGNORECASE)
 _REMARK = re.compile(r"quality|flag|status|unit|day|tarif|note|comment|season|month|zone|estimat", re.IGNORECASE)
 _PERIOD = re.compile(
@@ -23,6 +24,8 @@ _PERIOD = re.compile(
 )
 _NUMBERED = re.compile(r"(?:h|hh|he|hr|hour|t|p|v|q|slot|period|interval|kwh|value)?[\W_]*(\d+)", re.IGNORECASE)
 _DATE = re.compile(r"\d[-/. ]\w+[-/. ,]+\d|[A-Za-z]{3}\W+\d+\W+\d|^(19|20)\d{6}(T?\d{4,6})?$")
+_NUMBER = re.compile(r"[-+−(]?[\d.,'\s]*\d[\d.,]*([eE][-+]?\d+)?[-)]?")
+_EPOCH_TITLE = re.compile(r"|tstp|dt|unix.*|Unnamed.*", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d")
 ENDS = re.compile(
     r"(?<![a-z])(end(ing|e)?|to|until|bis|he)(?![a-z])|end(time|date)|(time|interval|period)end", re.IGNORECASE
@@ -58,19 +61,25 @@ def find_layout(table: Table) -> Layout:
     stamped = [column for column, title in enumerate(titles) if _tells_time(title) and is_value(title)]
     stamped = stamped if len(stamped) >= _LEAST_TIMES_ACROSS else []
     examples = {column: cells for column, cells in examples.items() if cells and column not in stamped}
-    time = _time_columns(titles, examples)
+    # A meter's name, such as 12-345-678, may look like a date.
+    naming = [column for column in examples if _METER.fullmatch(titles[column]) or _ID.search(titles[column])]
+    naming = [column for column in naming if not TIME_WORDS.search(titles[column])]
+    time = _time_columns(titles, {column: cells for column, cells in examples.items() if column not in naming})
     if not time and not stamped:
         raise NoSeriesError("it has no column of dates and times, so it holds no series of readings")
     rest = {column: cells for column, cells in examples.items() if column not in time}
-    words = [column for column, cells in rest.items() if not any(map(is_value, cells)) or _names(titles[column], cells)]
+    words = [at for at, cells in rest.items() if not (all if at in naming else any)(map(_NUMBER.fullmatch, cells))]
     others = [
-        column for column, cells in rest.items() if _mostly(cells, _tells_time) or _counts_rows(titles[column], cells)
+        at
+        for at, cells in rest.items()
+        if _counts_rows(titles[at], cells) or (at not in naming and _mostly(cells, _tells_time))
     ]
+    words = [column for column in words if column not in others]
     rest = {column: cells for column, cells in rest.items() if column not in others}
     keys = []
     if words or any(map(_are_whole, rest.values())):
         keys = _keys(titles, rest, words, next(table.chunks([], [*time, *rest], head=True)), len(time))
-    named = [column for column in rest if _METER.fullmatch(titles[column]) and _are_whole(rest[column])]
+    named = [column for column in rest if _ID.search(titles[column]) and _are_whole(rest[column])]
     taken = {*time, *words, *others, *keys, *named}
     values = [column for column in range(count) if column not in taken and (titles[column] or column in rest)]
     layout = Layout(titles, time, keys, values, [column for column in words if column not in keys])
@@ -110,8 +119,8 @@ def _time_columns(titles: list[str], examples: dict[int, list[str]]) -> list[int
     lowered = [title.lower() for title in titles]
     if {"year", "month", "day"} <= set(lowered):
         return [lowered.index(part) for part in ("year", "month", "day", "hour", "minute") if part in lowered]
-    named = [at for at in ranked if TIME_WORDS.search(titles[at]) and all(map(_is_epoch, examples[at]))]
-    return named[:1]
+    named = [at for at in ranked if TIME_WORDS.search(titles[at]) or _EPOCH_TITLE.fullmatch(titles[at])]
+    return [column for column in named if all(map(_is_epoch, examples[column]))][:1]
 
 
 def _keys(titles: list[str], rest: dict[int, list[str]], words: list[int], head: Any, times: int) -> list[int]:
@@ -120,10 +129,14 @@ def _keys(titles: list[str], rest: dict[int, list[str]], words: list[int], head:
     distinct = {column: len(pc.unique(each)) for column, each in zip(rest, cells[times:], strict=True)}
     stamps = len(pc.unique(pc.binary_join_element_wise(*cells[:times], " "))) if times else 1
     stamps_repeat = 3 * stamps <= 2 * head.num_rows
-    labels = [column for column in rest if column in words or _are_whole(rest[column])]
+    # A column titled "home" may as well hold whole watts, so numbers name meters only if they recur as names do.
+    recur = {
+        at: stamps_repeat or 4 * _changes(each) < head.num_rows for at, each in zip(rest, cells[times:], strict=True)
+    }
+    labels = [at for at in rest if at in words or (_are_whole(rest[at]) and recur[at])]
     labels = [at for at in labels if stamps_repeat or distinct[at] < head.num_rows or head.num_rows < 3]
     meters = [column for column in labels if _METER.fullmatch(titles[column])]
-    meters += [column for column in labels if re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", titles[column])]
+    meters += [column for column in labels if _ID.search(titles[column])]
     meters += [
         column
         for column in labels
@@ -148,11 +161,6 @@ def _with_numbered_periods(layout: Layout) -> Layout:
     return layout
 
 
-def _names(title: str, cells: list[str]) -> bool:
-    """Of which some may be numbers, such as 12 beside 12a."""
-    return _METER.fullmatch(title) is not None and not all(map(is_value, cells))
-
-
 def _tells_time(cell: str) -> bool:
     return not cell.isdigit() and bool(_CLOCK.search(cell) or _DATE.search(cell))
 
@@ -168,6 +176,10 @@ def _are_whole(cells: list[str], most: float = float("inf")) -> bool:
 def _is_epoch(cell: str) -> bool:
     """Seconds or finer since 1970, or a spreadsheet's days."""
     return re.fullmatch(r"\d{9,19}([.,]\d*)?|[3-6]\d{4}([.,]\d*)?|\d\.\d+[eE]\+?(09|1\d)", cell) is not None
+
+
+def _changes(cells: Any) -> int:
+    return int(pc.sum(pc.not_equal(cells[1:], cells[:-1])).as_py() or 0)
 
 
 def _in_runs(cells: list[str]) -> bool:

@@ -4,12 +4,12 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Ints
+from phasorwatch.stream.arrays import Bools, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.sheets import Name, Sheet
@@ -18,15 +18,23 @@ _PERIOD_SUFFIX = re.compile(r"[-_ .](19|20)\d\d([-_]?\d\d){0,2}$")
 
 
 def name_series(
-    sheets: list[Sheet], spans: list[tuple[int, int]], wanted: Sequence[str]
-) -> tuple[list[str], list[Ints]]:
-    """The names of the wanted series; and for each sheet, where its series are among them, or -1."""
+    sheets: list[Sheet], slots: list[Ints], wanted: Sequence[str]
+) -> tuple[list[str], list[Ints], list[str]]:
+    """The names of the wanted series; and for each sheet, where its series are among them, or -1; and the
+    columns that stand after a meter in those names."""
+    spans = [(int(each[each >= 0].min(initial=each.max())), int(each.max()) + 1) for each in slots]
     meters = _file_meters(sheets, spans)
     names = [
         [Name(meter, name.column) for name in sheet.names] if meter else sheet.names
         for sheet, meter in zip(sheets, meters, strict=True)
     ]
-    distinct = list(dict.fromkeys(name for each in names for name in each))
+    distinct = list(
+        dict.fromkeys(
+            name
+            for each, sheet, own in zip(names, sheets, slots, strict=True)
+            for name in compress(each, _has_times(sheet, own))
+        )
+    )
     columns_of = defaultdict(set)
     for sheet, each in zip(sheets, names, strict=True):
         for name in each:
@@ -40,8 +48,23 @@ def name_series(
         else ".".join(filter(None, (name.meter, name.column))) or sheets[0].stem
         for name in distinct
     }
-    places = {label: at for at, label in enumerate(dict.fromkeys(labels[name] for name in _chosen(labels, wanted)))}
-    return list(places), [np.array([places.get(labels[name], -1) for name in each]) for each in names]
+    chosen = _chosen(labels, wanted)
+    places = {label: at for at, label in enumerate(dict.fromkeys(labels[name] for name in chosen))}
+    quantities = dict.fromkeys(name.column for name in chosen if name.meter and labels[name] != name.meter)
+    return (
+        list(places),
+        [np.array([places.get(labels.get(name, ""), -1) for name in each]) for each in names],
+        list(quantities),
+    )
+
+
+def _has_times(sheet: Sheet, slots: Ints) -> Bools:
+    """For each series. In a long table, a footer such as Total stands where a meter's name would."""
+    timed = np.full(len(sheet.names), slots.min() >= 0 or not sheet.layout.keys)
+    for batch in sheet.batches if not timed.all() else ():
+        series, slot = np.broadcast_arrays(batch.series, slots[batch.stamps])
+        timed[series[slot >= 0]] = True
+    return timed
 
 
 def _file_meters(sheets: list[Sheet], spans: list[tuple[int, int]]) -> list[str]:

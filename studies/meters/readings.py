@@ -30,6 +30,8 @@ class Readings:
     per_day: int
     counts: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    quantities: list[str] = field(default_factory=list)
+    """The columns of series that are named <meter>.<column>."""
 
     @classmethod
     def of(
@@ -55,8 +57,7 @@ def regularise(
 ) -> Readings:
     stamps = _stamps(sheets, time_zone, date_order)
     grid = lay_out(sheets, stamps)
-    spans = [(int(slots[slots >= 0].min(initial=slots.max())), int(slots.max()) + 1) for slots in grid.slots]
-    names, rows = name_series(sheets, spans, columns)
+    names, rows, quantities = name_series(sheets, grid.slots, columns)
     filled = fill(grid, sheets, rows, len(names))
     if not filled.present.any():
         raise InputError(f"{sheets[0].source}: there are no readings in {listing(names)}")
@@ -73,6 +74,8 @@ def regularise(
     notes = [*notes, *grid.notes]
     if words := dict.fromkeys(sheet.layout.titles[column] for sheet in sheets for column in sheet.layout.words):
         notes.append(f"columns of text were left out: {listing(list(words))}")
+    if 2 * counts["conflicting_readings"] > filled.present.sum():
+        notes.append("most times have several readings, which were averaged; is a column of meter names missing?")
     if changed:
         notes.append(
             "where clocks change, the skipped hour is missing and the repeated hour is the mean of its two passes"
@@ -85,7 +88,7 @@ def regularise(
         freq=pd.Timedelta(grid.step_ns),
         name="time",
     )
-    return Readings(pd.DataFrame(filled.values.T, index, names, copy=False), grid.per_day, counts, notes)
+    return Readings(pd.DataFrame(filled.values.T, index, names, copy=False), grid.per_day, counts, notes, quantities)
 
 
 def _stamps(sheets: list[Sheet], time_zone: str | None, date_order: str | None) -> list[Stamps]:

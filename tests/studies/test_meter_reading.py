@@ -71,13 +71,20 @@ LAYOUTS = {
     "24:00": lambda f: closing(f, "24:00").to_csv(),
     "00:00 of the same date": lambda f: closing(f, "00:00").to_csv(),
     "middles": lambda f: f.shift(freq="15min").to_csv(),
-    "end and start": lambda f: f.rename_axis("start").reset_index().set_index((f.index + HALF_HOUR).rename("end")).to_csv(),
+    "end and start": lambda f: (
+        f.rename_axis("start").reset_index().set_index((f.index + HALF_HOUR).rename("end")).to_csv()
+    ),
     "loose clock": lambda f: restamped(f, f.index + pd.to_timedelta(np.arange(len(f)) % 41 - 20, "s")).to_csv(),
-    "date and time": lambda f: f.set_axis(pd.MultiIndex.from_arrays([f.index.date, f.index.time], names=["Date", "Time"])).to_csv(),
+    "date and time": lambda f: f.set_axis(
+        pd.MultiIndex.from_arrays([f.index.date, f.index.time], names=["Date", "Time"])
+    ).to_csv(),
     "date and period": lambda f: f.assign(date=f.index.date, period=np.arange(len(f)) % 48 + 1).to_csv(index=False),
-    "parts": lambda f: f.assign(**{part: getattr(f.index, part) for part in ("year", "month", "day", "hour", "minute")}).to_csv(index=False),
+    "parts": lambda f: f.assign(
+        **{part: getattr(f.index, part) for part in ("year", "month", "day", "hour", "minute")}
+    ).to_csv(index=False),
     "flags": lambda f: f.assign(quality="A").to_csv(),
     "long": lambda f: long(f).to_csv(index=False),
+    "long with a footer": lambda f: long(f).to_csv(index=False) + "Total,,99\n",
     "long by time": lambda f: long(f, "whose").sort_values("time").to_csv(index=False),
     "long, shuffled": lambda f: long(f, "LCLid").assign(tariff="Std").sample(frac=1, random_state=0).to_csv(),
     "long, same date": lambda f: long(closing(f, "00:00")).to_csv(index=False),
@@ -85,7 +92,7 @@ LAYOUTS = {
     "days by ends": lambda f: "Solar homes\n" + by_day(f, clock(f, 1)),
     "days by numbers": lambda f: by_day(f, [f"hh_{at}" for at in range(48)]),
     "a row a meter": lambda f: f.T.rename_axis("meter").to_csv(),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -112,6 +119,11 @@ def test_parquet_excel_and_dataframes(tmp_path):
         same(Readings.of(given_frame), frame)
 
 
+def test_whole_watts_under_a_meters_word_are_readings(tmp_path):
+    frame = (known(names=("home", "solar")).fillna(1) * 20).round()
+    same(read_text(tmp_path, frame.astype(int).to_csv()), frame)
+
+
 def test_a_meter_that_starts_late_is_kept():
     frame = known()
     frame.iloc[:150, 1] = np.nan
@@ -123,6 +135,11 @@ def test_meters_with_numbers_for_names(tmp_path, title):
     frame = known(names=("007", "12", "3"))
     same(read_text(tmp_path, long(frame, title)[[title, "time", "kwh"]].to_csv(index=False)), frame)
     same(read_text(tmp_path, frame.to_csv()), frame)
+
+
+def test_meters_whose_names_look_like_dates(tmp_path):
+    frame = known(names=("12-345-678", "12-345-679"))
+    same(read_text(tmp_path, long(frame).to_csv(index=False)), frame)
 
 
 def test_a_file_for_each_meter_or_each_period(tmp_path):

@@ -55,9 +55,7 @@ def describe(loads: Loads, feature: str, lags: int | None, keep_size: bool, on_p
     length = per_day * len(loads.dates)
     count = lags or min(_AUTOREGRESSION_ORDER if feature == "autoregression" else max(per_day, 7), length // 2)
     if not 0 < 2 * count <= length:
-        raise InputError(
-            f"too little data: {max(count, 1)} lags need {2 * max(count, 1)} readings of each household, and there are {length}"
-        )
+        raise InputError(f"too little data: {length} readings of each household allow at most {length // 2} lags")
     correlations = gathered(lambda series: serial.autocorrelation(series, count))
     if feature == "autocorrelation":
         return correlations

@@ -37,7 +37,7 @@ class Loads:
 
     @classmethod
     def of(cls, values: Floats, dates: Ints) -> "Loads":
-        series, days, per_day = values.shape
+        series, _, per_day = values.shape
         sums, counts = np.zeros((2, series, 7, per_day))
         counters, ceilings = _counters(values.reshape(series, -1)), np.full(series, np.inf)
         loads = cls(

@@ -93,9 +93,16 @@ class Households:
 
 
 def summarise(
-    names: Any, loads: Loads, grouping: Grouping, settings: Settings, short: Bools, shaping: Bools,
-    left_out: dict[str, str], counts: dict[str, int], notes: list[str],
-) -> Households:  # fmt: skip
+    names: Any,
+    loads: Loads,
+    grouping: Grouping,
+    settings: Settings,
+    short: Bools,
+    shaping: Bools,
+    left_out: dict[str, str],
+    counts: dict[str, int],
+    notes: list[str],
+) -> Households:
     k, days = int(grouping.labels.max()) + 1, loads.profile()
     seconds = range(0, 86_400, 86_400 // loads.per_day)
     times = pd.Index(
@@ -109,7 +116,16 @@ def summarise(
         "short_history": short,
     }
     return Households(
-        k, grouping.silhouette, grouping.silhouettes, pd.DataFrame(columns, households),
-        pd.DataFrame(centroids(days.T, grouping.labels, k).T, times), pd.DataFrame(days.T / loads.sizes, times, households),
-        grouping.tree, np.asarray(names)[shaping].tolist(), settings, left_out, counts, notes,
-    )  # fmt: skip
+        k,
+        grouping.silhouette,
+        grouping.silhouettes,
+        pd.DataFrame(columns, households),
+        pd.DataFrame(centroids(days.T, grouping.labels, k).T, times),
+        pd.DataFrame(days.T / loads.sizes, times, households),
+        grouping.tree,
+        np.asarray(names)[shaping].tolist(),
+        settings,
+        left_out,
+        counts,
+        notes,
+    )

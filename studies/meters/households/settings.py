@@ -70,18 +70,32 @@ class Settings:
         features = set(self.features or ("profile",))
         crossed = "cross-correlation" in features
         pairwise = "cross-correlation" if crossed else "the Fréchet distance"
-        rules = {
-            "cross-correlation compares pairs of households, so it goes with no other features": crossed and len(features) > 1,
-            f"cross-correlation is a distance of its own, and cannot be {self.distance}": crossed and self.distance != "euclidean",
-            f"k-means averages coordinates, and {pairwise} gives none: use the hierarchical method": self.is_pairwise and self.method == "kmeans",
-            f"Ward's linkage needs coordinates, and {pairwise} gives none: use average, complete or single": self.is_pairwise and self.linkage == "ward",
-            "a linkage belongs to the hierarchical method, not to k-means": self.linkage and self.method == "kmeans",
-            f"the Fréchet distance compares one short curve: choose one of {', '.join(_CURVES)}": self.distance == "frechet" and not crossed and (len(features) > 1 or not features <= set(_CURVES)),
-            "raw readings are too many for the Mahalanobis distance's covariance: use summary features": self.distance == "mahalanobis" and "raw" in features,
-            "weights belong to the weighted distance": self.weights and self.distance != "weighted",
-            "weights must be finite and not negative, and one must be positive": self.weights and not (all(0 <= each < float("inf") for each in self.weights) and any(self.weights)),
-            f"lags belong to {', '.join(_LAGGED)}": self.lags is not None and not features & set(_LAGGED),
-            "only cross-correlation can do with 0 lags": self.lags == 0 and not crossed,
-            f"only {', '.join(_SIZED)} have a size to keep": self.keep_size and not features & set(_SIZED),
-        }  # fmt: skip
-        return [message for message, broken in rules.items() if broken]
+        one_curve = len(features) == 1 and features <= set(_CURVES)
+        sound_weights = all(0 <= each < float("inf") for each in self.weights) and any(self.weights)
+        rules = (
+            (crossed and len(features) > 1, "cross-correlation compares pairs, so it goes with no other features"),
+            (crossed and self.distance != "euclidean", f"cross-correlation is its own distance, not {self.distance}"),
+            (
+                self.is_pairwise and self.method == "kmeans",
+                f"k-means needs coordinates, and {pairwise} gives none: use the hierarchical method",
+            ),
+            (
+                self.is_pairwise and self.linkage == "ward",
+                f"Ward's linkage needs coordinates, and {pairwise} gives none: use average, complete or single",
+            ),
+            (self.linkage and self.method == "kmeans", "a linkage belongs to the hierarchical method, not to k-means"),
+            (
+                self.distance == "frechet" and not (crossed or one_curve),
+                f"the Fréchet distance compares one short curve: choose one of {', '.join(_CURVES)}",
+            ),
+            (
+                self.distance == "mahalanobis" and "raw" in features,
+                "raw readings are too many for the Mahalanobis distance's covariance: use summary features",
+            ),
+            (self.weights and self.distance != "weighted", "weights belong to the weighted distance"),
+            (self.weights and not sound_weights, "weights must be finite and not negative, and one must be positive"),
+            (self.lags is not None and not features & set(_LAGGED), f"lags belong to {', '.join(_LAGGED)}"),
+            (self.lags == 0 and not crossed, "only cross-correlation can do with 0 lags"),
+            (self.keep_size and not features & set(_SIZED), f"only {', '.join(_SIZED)} have a size to keep"),
+        )
+        return [message for broken, message in rules if broken]

@@ -57,7 +57,10 @@ def group_households(
 @one_thread()
 def study(readings: Readings, settings: Settings, on_progress: Callable[[float], None]) -> Households:
     frame = readings.frame
-    names = np.array(frame.columns, object)
+    if len(readings.quantities) > 1:
+        raise InputError(f"each meter has several columns; choose one with --columns: {listing(readings.quantities)}")
+    suffix = "".join(f".{quantity}" for quantity in readings.quantities)
+    names = np.array([name.removesuffix(suffix) for name in frame.columns], object)
     dates = frame.index[:: readings.per_day].to_numpy().astype("M8[D]").astype(np.int64)
     loads = Loads.of(frame.to_numpy().T.reshape(len(names), len(dates), readings.per_day), dates)
     left_out = _unusable(loads, names)

@@ -136,7 +136,7 @@ def _lines(result: dict[str, Any]) -> list[str]:
     for each in result["clusters"]:
         peak = f", peak at {each['peak_time']} of {max(each['shape']):.1f} times the mean" * (len(each["shape"]) > 1)
         lines += [
-            f"  cluster {each['cluster']}: {each['households']:,} with a mean reading of {each['mean_reading']:.3g}{peak}",
+            f"  cluster {each['cluster']}: {each['households']:,}, mean reading {each['mean_reading']:.3g}{peak}",
             f"    {listing(members[each['cluster']], 8)}",
         ]
     if result["short_histories"]:
