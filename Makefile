@@ -9,7 +9,7 @@ demo: .venv/with-core
 	$(BIN)/phasorwatch demo $(ARGS)
 
 test: .venv/with-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

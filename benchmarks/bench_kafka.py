@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from measure import report, resident_mb
+from streams import seconds_of
 
 from phasorwatch.broker import Broker
 from phasorwatch.producers.pace import paced
@@ -89,6 +90,18 @@ def throughput(processes, kafka, seconds=600):
     process.kill()
 
 
+def largest(processes, kafka, seconds=90):
+    """Producer, broker and worker all at once. Each frame is a message of its own."""
+    process, publisher = worker(processes, kafka, "largest")
+    began = time.monotonic()
+    publisher.publish(seconds_of(20_000, 60, seconds))
+    wait_for(lambda: time.sleep(0.5) or metric(process.port, "finished"), 600)
+    report("20,000 buses at 60 frames/s, end to end: times real time", seconds / (time.monotonic() - began), target="1")
+    report("  the worker's analysis alone", seconds / metric(process.port, "processing_seconds_total"))
+    report("  its memory", resident_mb(process.pid), "MB")
+    process.kill()
+
+
 def day(processes, kafka):
     (process, publisher), seen = worker(processes, kafka, "day"), []
     every_s = {"fault": 120, "dropout": 60, "spike": 300, "load_step": 3600}
@@ -105,7 +118,7 @@ def day(processes, kafka):
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, throughput, day)}
+    parts = {part.__name__: part for part in (latency, throughput, largest, day)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     for name in parser.parse_args().parts:

@@ -1,14 +1,16 @@
 """CPU and memory of the Monitor on 2,000 three-phase buses at 60 frames/s, beside a lean baseline.
 
 Both see the same simulated one-second blocks, in turn, with one thread each. Every start-up fit and choice
-of k is counted; imports and compilation are not.
+of k is counted, over the half hour after which k is chosen again; imports and compilation are not.
 """
 
 import argparse
 
 import numpy as np
 from measure import CpuClock, report, resident_mb
+from river.anomaly import GaussianScorer
 from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin, silhouette_score
 from threadpoolctl import threadpool_limits
 
 import phasorwatch
@@ -44,6 +46,30 @@ class LeanBaseline:
         self.centres = KMeans(self.k, init=start, n_init=1, random_state=0).fit(self.ring).cluster_centers_
 
 
+class PlainMonitor:
+    """What one writes first: a river scorer for each sample, and scikit-learn with a silhouette each second."""
+
+    def __init__(self, buses):
+        self.scorers, self.lean = [GaussianScorer(grace_period=30) for _ in range(buses)], LeanBaseline(buses)
+        self.lean.ring += np.random.default_rng(0).normal(0, 0.01, self.lean.ring.shape)
+
+    def process(self, values):
+        for frame in values[:, :3].mean(axis=1).tolist():
+            for scorer, magnitude in zip(self.scorers, frame, strict=True):
+                scorer.score_one(None, magnitude)
+                scorer.learn_one(None, magnitude)
+        self.lean.process(values)
+        silhouette_score(self.lean.ring, pairwise_distances_argmin(self.lean.ring, self.lean.centres))
+
+
+def plain_ms(grid, seconds=10):
+    plain, clock = PlainMonitor(2000), CpuClock()
+    for block in Simulator(grid, Scenario(rate_fps=60, coverage=2000 / len(grid.buses))).blocks(seconds):
+        with clock("plain"):
+            plain.process(block.values)
+    return 1e3 * clock.seconds["plain"] / seconds
+
+
 def run(grid, buses, seconds, every_s):
     scenario = Scenario(rate_fps=60, coverage=buses / len(grid.buses), every_s=every_s, seed=7)
     monitor, baseline, clock, memory = (phasorwatch.Monitor(keep_events=False), LeanBaseline(buses), CpuClock(), [])
@@ -61,18 +87,20 @@ def run(grid, buses, seconds, every_s):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--seconds", type=int, default=1800)
     seconds = parser.parse_args().seconds
     grid = Grid.load("case2869pegase")
     with threadpool_limits(1):
         run(grid, 50, 70, {"fault": 10})
+        plain = plain_ms(grid)
         for name, every_s in {"quiet": {}, "a fault a minute, a dropout a second": {"fault": 60, "dropout": 1}}.items():
             ms, memory = run(grid, 2000, seconds, every_s)
             report(f"{name}: Monitor", ms["monitor"], "ms/s")
             report(f"{name}: lean baseline", ms["baseline"], "ms/s")
-            report(f"{name}: Monitor over baseline", ms["monitor"] / ms["baseline"], target="0.5")
+            report(f"{name}: Monitor over baseline", ms["monitor"] / ms["baseline"], target="0.25")
+            report(f"{name}: Monitor over the plain monitor", ms["monitor"] / plain)
             report(f"{name}: Monitor over copying the input", ms["monitor"] / ms["copy"])
-            report(f"{name}: most memory, simulator and baseline included", max(memory), "MB", "500")
+            report(f"{name}: most memory, simulator and baseline included", max(memory), "MB")
             third = len(memory) // 3
             report(f"{name}: growth, second third to last", max(memory[-third:]) - max(memory[third:-third]), "MB")
 

@@ -44,28 +44,43 @@ class Trends:
         self._whole, self._span = whole, most if whole else min(most, _LIVE_COLUMNS)
         self._step, self._token = 1 if whole else layout.frames_in(1.0), str(time.time_ns())
         self._columns: list[Column] = []
+        self._first_frame: int | None = None
+        self._index: int | None = None
+        self._peak = np.full(len(layout.buses), np.nan, np.float32)
+        self._convergence: Convergence | None = None
 
     def add(self, first_frame: int, deviation: Floats, convergence: Sequence[Convergence]) -> None:
         """deviation is frames × buses."""
         last_frame = first_frame + len(deviation) - 1
-        start = self._columns[0].index * self._step if self._columns else first_frame
+        start = self._first_frame = first_frame if self._first_frame is None else self._first_frame
         while self._whole and last_frame // self._step - start // self._step >= self._span:
             self._widen()
         step = self._step
         latest = {each.frame // step: each for each in convergence}
         for index in range(max(first_frame // step, last_frame // step - self._span + 1), last_frame // step + 1):
+            if index != self._index:
+                self._close(index)
             frames = deviation[max(0, index * step - first_frame) : (index + 1) * step - first_frame]
-            column = Column(index, _encode(np.fmax.reduce(frames)), latest.get(index))
-            if self._columns and self._columns[-1].index == index:
-                column = _merged(self._columns.pop(), column)
-            self._columns.append(column)
-        while self._columns[0].index <= last_frame // step - self._span:
-            del self._columns[0]
+            np.fmax(self._peak, np.fmax.reduce(frames), out=self._peak)
+            self._convergence = latest.get(index, self._convergence)
 
     def history(self) -> History:
-        return History(self._token, self._step, self._span, tuple(self._columns))
+        self._close(self._index)
+        kept = (column for column in self._columns if column.index > self._columns[-1].index - self._span)
+        return History(self._token, self._step, self._span, tuple(kept))
+
+    def _close(self, following: int | None) -> None:
+        """Puts what has been gathered into its column."""
+        if self._index is not None:
+            column = Column(self._index, _encode(self._peak), self._convergence)
+            if self._columns and self._columns[-1].index == self._index:
+                column = _merged(self._columns.pop(), column)
+            self._columns.append(column)
+            del self._columns[: -self._span]
+        self._index, self._peak[:], self._convergence = following, np.nan, None
 
     def _widen(self) -> None:
+        self._close(None)
         self._step *= 2
         pairs = itertools.groupby(self._columns, lambda column: column.index // 2)
         self._columns = [replace(_merged(*pair), index=index) for index, pair in pairs]

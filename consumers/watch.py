@@ -50,10 +50,12 @@ class Watch:
                 log.warning(
                     "stream %r starts afresh: if two producers share it, give each its own --stream", block.run.stream
                 )
+        revision = analysis and analysis.revision
         before = (self.monitor.frames, self.monitor.late_frames)
         completed = self.monitor.process(block)
         self.changed = True
-        if self._make_trends and (now := self.monitor.analysis) and len(deviation := self.monitor.deviation):
+        now = self.monitor.analysis
+        if self._make_trends and now and len(deviation := self.monitor.deviation):
             if self._trends is None or now is not analysis:
                 self._trends = self._make_trends(now.timeline.layout)
             self._trends.add(now.next_frame - len(deviation), deviation, now.convergence)
@@ -63,7 +65,7 @@ class Watch:
             self._announced.pop(event.id, None)
             self._last_events[event.kind] = (self._data_at, event)
             self._enter(event)
-        if self._announced or self.monitor.has_open_events:
+        if now and (now is not analysis or now.revision != revision or self.monitor.finished):
             self._announce()
 
     def state(self) -> bytes:

@@ -5,8 +5,9 @@ done frame by frame is done at those cuts. That is why block size cannot change 
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from phasorwatch.stream.areas.observation import Observer
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.areas.scores import r_pos
 from phasorwatch.stream.areas.tracker import AreaTracker, Convergence, Stage
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.arrays import Floats, Ints, kernel
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Kind, Timeline
 from phasorwatch.stream.faults.diagnosis import Diagnosis
@@ -23,7 +24,6 @@ from phasorwatch.stream.knowledge import Knowledge
 from phasorwatch.stream.phasors import Phasors
 from phasorwatch.stream.quality import QualityTracker
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.voltage import kernel
 from phasorwatch.stream.voltage.detector import Detector
 from phasorwatch.stream.voltage.tracker import VoltageTracker
 from phasorwatch.stream.wide.alarms import WideArea
@@ -32,6 +32,15 @@ ANALYSES = ("voltage", "quality", "wide_area", "areas")
 LEAST_BUSES_TO_CLUSTER = 3
 RECENT_S = 30  # extremes are kept for one to two of these: longer than any sensible scrape interval
 _GAP_EDGE_S = 24  # a gap this old has emptied all short-lived state
+
+
+class _Piece(NamedTuple):
+    """Frames that the detector has taken, within one second and one window."""
+
+    frames: Frames
+    values: Floats
+    """The same with all their quantities."""
+    disturbed: bool
 
 
 class Analysis:
@@ -52,6 +61,8 @@ class Analysis:
         self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
         self.failures: dict[str, int] = {}
         self._convergence: list[Convergence] = []
+        self._steps = (self._step_voltage, self._step_quality, self._step_wide, self._step_areas)
+        self._revision = 0
 
     @property
     def timeline(self) -> Timeline:
@@ -64,6 +75,11 @@ class Analysis:
     @property
     def phasors(self) -> Phasors:
         return self._phasors
+
+    @property
+    def revision(self) -> int:
+        """The open events are the same for as long as this is."""
+        return self._revision
 
     @property
     def convergence(self) -> list[Convergence]:
@@ -106,9 +122,7 @@ class Analysis:
         return AreaReport.of(self.areas, self._timeline.layout.buses, self.observer.feature) if self.areas else None
 
     def _new_quality(self) -> QualityTracker:
-        return QualityTracker(
-            self._timeline, self.detector.frames(kernel.FROZEN_AFTER), len(self._phasors.magnitude_planes)
-        )
+        return QualityTracker(self._timeline, self.detector.frozen_frames, len(self._phasors.magnitude_planes))
 
     def _new_voltage(self) -> VoltageTracker:
         return VoltageTracker(
@@ -130,17 +144,14 @@ class Analysis:
         now = self.next_frame = frames.end
         disturbed = self.detector.transient_frames > 0
         events: list[Event] = []
-        steps: tuple[Callable[[], list[Event]], ...] = (
-            lambda: self._step_voltage(frames),
-            lambda: self._step_quality(frames, disturbed),
-            lambda: self._step_wide(frames, values),
-            lambda: self._step_areas(frames, disturbed),
-        )
-        for name, step in zip(ANALYSES, steps, strict=True):
+        piece, transient = _Piece(frames, values, disturbed), self.voltage.current
+        for name, step in zip(ANALYSES, self._steps, strict=True):
             try:
-                events += map(self._with_areas, step())
+                if found := step(piece):
+                    events += map(self._with_areas, found)
             except Exception:
                 self._restart(name)
+        self._revision += now % self._second == 0 or self.voltage.current is not transient
         if now % self._second == 0:
             self.detector.review_floor(self.voltage.undisturbed)
             if now % (RECENT_S * self._second) == 0:
@@ -149,11 +160,13 @@ class Analysis:
             np.maximum(self.recent_peak[1], self.detector.take_peak(), out=self.recent_peak[1])
         return events
 
-    def _step_voltage(self, frames: Frames) -> list[Event]:
+    def _step_voltage(self, piece: _Piece) -> list[Event]:
+        frames = piece.frames
         events = self.voltage.follow(frames)
         return events + self.voltage.review(frames.end) if frames.end % self._second == 0 else events
 
-    def _step_quality(self, frames: Frames, disturbed: bool) -> list[Event]:
+    def _step_quality(self, piece: _Piece) -> list[Event]:
+        frames, _, disturbed = piece
         self.quality.observe(frames.first, frames.status)
         if frames.end % self._second:
             return []
@@ -161,14 +174,15 @@ class Analysis:
             self.quality.check_phase_order(frames, self._phasors.angle_planes, self._second)
         return self.quality.review(frames.end, undecided=self.voltage.current is not None)
 
-    def _step_wide(self, frames: Frames, values: Floats) -> list[Event]:
+    def _step_wide(self, piece: _Piece) -> list[Event]:
         was_swinging = self.wide.is_swinging
-        events = self.wide.follow(frames, values)
+        events = self.wide.follow(piece.frames, piece.values)
         if self.wide.is_swinging and not was_swinging and self.areas and self.areas.stage == Stage.ON_TRIAL:
             self.areas.forget()  # the swing itself would decide the trial
         return events
 
-    def _step_areas(self, frames: Frames, disturbed: bool) -> list[Event]:
+    def _step_areas(self, piece: _Piece) -> list[Event]:
+        frames, _, disturbed = piece
         if self.areas is None:
             return []
         if disturbed or self.wide.disturbs(frames.end, learning=self.areas.stage == Stage.LEARNING):
@@ -202,7 +216,7 @@ class Analysis:
         if self.failures[name].bit_count() == 1:  # the 1st, 2nd, 4th, … time, so that the log is not flooded
             logging.getLogger("phasorwatch").exception("the %s analysis failed, and starts afresh", name)
         if name == "voltage":
-            self.detector.clock[kernel.TRANSIENT_FRAMES :] = 0
+            self.detector.calm_down()
             self.voltage = self._new_voltage()
         elif name == "quality":
             self.quality = self._new_quality()
@@ -240,6 +254,12 @@ class Analysis:
         return self._timeline.event(kind, kind, self.next_frame - 1, None, buses=moved, details=details)
 
 
+@kernel
 def _frames_with_data(values: Floats) -> int:
-    doubtful = np.isnan(values[:, 0, 0])
-    return len(values) - int(np.isnan(values[doubtful]).all(axis=(1, 2)).sum()) if doubtful.any() else len(values)
+    count = 0
+    for frame in values.reshape(len(values), -1):
+        for value in frame:
+            if value == value:
+                count += 1
+                break
+    return count

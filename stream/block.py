@@ -91,6 +91,10 @@ class Layout:
         return np.array([self.has(quantity) for quantity in self.quantities])
 
     @cached_property
+    def channel_count(self) -> int:
+        return int(self.measured.sum())
+
+    @cached_property
     def bus_index(self) -> dict[str, int]:
         return {bus: index for index, bus in enumerate(self.buses)}
 
@@ -99,7 +103,7 @@ class Layout:
         return np.asarray(np.array(self.channels) >> QUANTITIES.index(quantity) & 1, bool)
 
     def names(self, buses: Ints) -> tuple[str, ...]:
-        return tuple(self.buses[index] for index in buses.tolist())
+        return tuple(map(self.buses.__getitem__, buses.tolist()))
 
     def frames_in(self, seconds: float, at_least: int = 1) -> int:
         return max(at_least, round(seconds * self.rate_fps))

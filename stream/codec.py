@@ -33,12 +33,12 @@ def encode(block: Block, max_bytes: int = MAX_MESSAGE_BYTES) -> Iterator[bytes]:
     """The block as messages of at most max_bytes, each a block of its own."""
     layout = block.layout
     description = _describe(layout, block.run)
-    frame_bytes = 4 * int(layout.measured.sum()) + len(layout.buses)
+    frame_bytes = 4 * layout.channel_count + len(layout.buses)
     frames = (max_bytes - _PREFIX.size - _HEADER.size - len(description)) // frame_bytes
     if frames < 1:
         raise InputError(f"one frame of {len(layout.buses):,} buses is over {max_bytes:,} bytes: split the stream")
     for piece in block.split(frames):
-        values = piece.values if layout.measured.all() else piece.values[:, layout.measured]
+        values = piece.values if layout.channel_count == layout.measured.size else piece.values[:, layout.measured]
         parts = [_HEADER.pack(piece.first_frame, len(piece), len(description)), description]
         arrays = [np.ascontiguousarray(values, "<f4"), *([piece.flags] if piece.flags.any() else [])]
         body: list[bytes | memoryview] = [*parts, *(array.reshape(-1).view(np.uint8).data for array in arrays)]
@@ -62,18 +62,18 @@ def decode(message: bytes) -> Block:
     first_frame, frames, described = _HEADER.unpack_from(message, _PREFIX.size)
     layout, run = _read_description(message[start : start + described])
     start += described
-    cells, flag_cells = frames * int(layout.measured.sum()), frames * len(layout.buses)
+    cells, flag_cells = frames * layout.channel_count, frames * len(layout.buses)
     if len(message) != start + 4 * cells + flag_cells * bool(options & _HAS_FLAGS):
         raise CorruptDataError("the block's length does not match its header")
     if max(abs(layout.time_ns(first_frame)), abs(layout.time_ns(first_frame + frames))) > _MAX_TIME_NS:
         raise CorruptDataError("the block's time is out of range")
 
     packed = np.frombuffer(message, "<f4", cells, start)
-    if layout.measured.all():
+    if layout.channel_count == layout.measured.size:
         values = packed.reshape(frames, *layout.measured.shape)
     else:
         values = np.full((frames, *layout.measured.shape), np.nan, np.float32)
-        values[:, layout.measured] = packed.reshape(frames, int(layout.measured.sum()))
+        values[:, layout.measured] = packed.reshape(frames, layout.channel_count)
     if options & _HAS_FLAGS:
         flags = np.frombuffer(message, np.uint8, flag_cells, start + 4 * cells)
     else:

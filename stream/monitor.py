@@ -75,13 +75,6 @@ class Monitor:
     def grid(self) -> GridModel | None:
         return self._knowledge.grid
 
-    @property
-    def has_open_events(self) -> bool:
-        analysis = self.analysis
-        return analysis is not None and (
-            not analysis.voltage.undisturbed or bool(analysis.quality.outages) or analysis.wide.is_alarmed
-        )
-
     def process(self, block: Block) -> list[Event]:
         """Take the next block, and return the events that it completes."""
         events: list[Event] = []

@@ -27,7 +27,8 @@ CAUSES = {
 }
 _RAGGED_EDGE_S = 0.1  # files of one recording start and end a few frames apart, which is no outage
 _NAMES = tuple(CAUSES)
-_ANY_CAUSE = sum(bit for bit, _ in CAUSES.values())
+_BITS = np.array([bit for bit, _ in CAUSES.values()])
+_ANY_CAUSE = int(_BITS.sum())
 _MISSING, _SWAPPED = _NAMES.index("missing"), _NAMES.index("swapped_phases")
 _ZEROS = (_NAMES.index("zeros"), _NAMES.index("dead_phase"))
 
@@ -61,26 +62,7 @@ class QualityTracker:
         """For each bus, as it was first seen: 1 for A-B-C and -1 for A-C-B."""
 
     def observe(self, first_frame: int, marks: Ints) -> None:
-        by_bus = np.bitwise_or.reduce(marks, axis=0)
-        present = int(np.bitwise_or.reduce(by_bus)) & _ANY_CAUSE
-        if not present:
-            return
-        if present & status.ZERO:
-            partly = (marks & status.ZERO != 0) & (marks & self._all_masked != self._all_masked)
-            marks = np.where(partly, marks ^ (status.ZERO | status.DEAD_PHASE), marks)
-            by_bus, present = np.bitwise_or.reduce(marks, axis=0), present | status.DEAD_PHASE
-        self.any_bad, earlier = True, 0
-        for cause, (bit, _) in enumerate(CAUSES.values()):
-            if present & bit:
-                buses = np.flatnonzero(by_bus & bit)
-                bad = marks[:, buses] & (bit | earlier) == bit
-                count = bad.sum(axis=0)
-                buses, bad, count = buses[count > 0], bad[:, count > 0], count[count > 0]
-                new = self.frames[cause, buses] == 0
-                self.first[cause, buses[new]] = first_frame + bad.argmax(axis=0)[new]
-                self.end[cause, buses] = first_frame + len(bad) - bad[::-1].argmax(axis=0)
-                self.frames[cause, buses] += count
-            earlier |= bit
+        self.any_bad |= _tally(marks, first_frame, _BITS, self._all_masked, self.first, self.end, self.frames)
 
     def check_phase_order(self, frames: Frames, angle_planes: Ints, second: int) -> None:
         """From its last frame, for the second that ends with these frames. Phases are swapped at a bus that turns
@@ -150,6 +132,26 @@ class QualityTracker:
         return [
             self._timeline.event(kind, cause, onset, end, ongoing=ongoing, bus=names[0], buses=names, details=details)
         ]
+
+
+@kernel
+def _tally(marks: Ints, first_frame: int, bits: Ints, all_masked: int, first: Ints, end: Ints, frames: Ints) -> bool:
+    """Counts each bad frame under its cause, and says whether there was one."""
+    found = False
+    for f in range(len(marks)):
+        row, any_mark = marks[f], np.int16(0)
+        for i in range(len(row)):
+            any_mark |= row[i]
+        for i in range(len(row) if any_mark & _ANY_CAUSE else 0):
+            bad = row[i] & _ANY_CAUSE
+            if bad:
+                partly = (bad & status.ZERO != 0) & (row[i] & all_masked != all_masked)
+                mark, cause = bad ^ partly * (status.ZERO | status.DEAD_PHASE), 0
+                for later in range(len(bits) - 1, -1, -1):
+                    cause = later if mark & bits[later] else cause
+                first[cause, i] = first[cause, i] if frames[cause, i] else first_frame + f
+                end[cause, i], frames[cause, i], found = first_frame + f + 1, frames[cause, i] + 1, True
+    return found
 
 
 @kernel

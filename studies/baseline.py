@@ -108,7 +108,7 @@ def _learn(piece: Piece, stated: ChannelMap, settings: Settings) -> Baseline:
         detector.review_floor(not detector.transient_frames)
         end = block.end_frame
     measuring = np.flatnonzero(phasors.has_magnitude)
-    return Baseline(archive.layout.names(measuring), detector.histogram[:, measuring])
+    return Baseline(archive.layout.names(measuring), detector.counts(measuring))
 
 
 def _here(learn: Callable[[Piece], Baseline], pieces: list[Piece]) -> Iterator[Baseline]:

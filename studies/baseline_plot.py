@@ -13,8 +13,10 @@ _MOST_NAMED = 6
 
 
 def plot(baseline: Baseline, path: Path) -> None:
-    figure = plots.new_figure(11, 4.2)
-    density, tails = figure.subplots(1, 2, sharex=True)
+    figure = plots.new_figure(11, 4.2, layout="none")
+    density, tails = figure.subplots(
+        1, 2, sharex=True, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.13, "top": 0.92}
+    )
     edges, total = histogram.EDGES, baseline.counts.sum(axis=1)
     widths = np.diff(np.log(edges))  # they differ a little, which would show as teeth
     density.stairs(
@@ -40,4 +42,7 @@ def plot(baseline: Baseline, path: Path) -> None:
     for axes in (density, tails):
         axes.set(xlabel="Voltage deviation ΔV", xlim=(edges[0], 2 * edges[np.flatnonzero(total)[-1]]))
         axes.grid(alpha=0.3)
+        axes.minorticks_off()  # on log axes they take longer to draw than all the rest
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
     plots.save(figure, path)

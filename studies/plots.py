@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from phasorwatch.stream.errors import InputError
 
@@ -32,10 +32,11 @@ def check_plot(path: Path | None) -> None:
     check_output(path, ".png", ".svg", ".pdf")
 
 
-def new_figure(width_in: float, height_in: float) -> Any:
+def new_figure(width_in: float, height_in: float, layout: Literal["constrained", "none"] = "constrained") -> Any:
+    """Finding the layout draws a figure twice."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(width_in, height_in), layout="constrained")
+    return Figure(figsize=(width_in, height_in), layout=layout)
 
 
 def save(figure: Any, path: Path) -> None:

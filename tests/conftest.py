@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import services
 
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # two workers' thread pools would spin against each other
+    os.environ.setdefault(name, "1")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )

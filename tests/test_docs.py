@@ -28,11 +28,12 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     assert re.search(r"sag \d+ SLG 16\n", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", ["zones.md", "page.md"])
+@pytest.mark.parametrize("page", ["zones.md", "page.md", "topology.md", "meters.md", "days.md", "power-factor.md"])
 def test_the_examples_of_a_study_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [line for block in blocks(f"docs/{page}", "sh") for line in block.splitlines()]
-    assert all([succeed(*shlex.split(line)[1:]) for line in lines][-1:])
+    outputs = [succeed(*shlex.split(line, comments=True)[1:]) for line in lines]
+    assert outputs[-1]
     for example in blocks(f"docs/{page}", "python"):
         exec(example)
 

@@ -1,6 +1,6 @@
 import sys
 
-from phasorwatch.cli.main import main
+from phasorwatch.cli.main import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

@@ -1,27 +1,29 @@
 """k-means++ on buses: warm fits from the last memberships, cold fits, and the choice of k.
 
-Points are features × buses. scikit-learn seeds, fits from cold and scores; the warm fit is written
-here because it starts from memberships and lets a bus keep its area unless another is clearly nearer.
+Points are features × buses. The monitor's own fits are kernels: a warm fit starts from memberships and lets a
+bus keep its area unless another is clearly nearer, and on a few hundred buses scikit-learn spends ten times as long
+checking its input as fitting it. The studies, which weight their points and have time, use scikit-learn's.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from phasorwatch.stream.areas.scores import contingency, even_sample
-from phasorwatch.stream.arrays import Floats, Ints, kernel
+from phasorwatch.stream.areas.scores import contingency, distances, even_sample, mean_silhouette
+from phasorwatch.stream.arrays import Floats, Ints, kernel, step
 
-_MOST_ITERATIONS = 50
+_MOST_ITERATIONS, _COLD_STARTS, _SWEEP_STARTS = 50, 10, 8
 _SAMPLE = 300  # buses for a cold fit; a warm fit then takes it to all of them
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Threads only spin on matrices this small, and would make sums depend on their order."""
-    pools = [(pool, threads) for pool in _thread_pools() if (threads := pool.num_threads) != 1]
+    pools = [(pool, threads) for pool in _thread_pools(len(sys.modules)) if (threads := pool.num_threads) != 1]
     for pool, _ in pools:  # a tenth of the cost of ThreadpoolController.limit, which describes every library
         pool.set_num_threads(1)
     try:
@@ -31,9 +33,9 @@ def one_thread() -> Iterator[None]:
             pool.set_num_threads(threads)
 
 
-@cache
-def _thread_pools() -> Any:
-    import sklearn.cluster  # noqa: F401  (loads the pools that are to be limited)
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> Any:
+    """They are sought again when more modules have been imported."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().lib_controllers
@@ -47,10 +49,10 @@ def centroids(points: Floats, labels: Ints, k: int) -> Floats:
 
 def squared_distances(points: Floats, centres: Floats) -> Floats:
     """k × buses."""
-    distances = (-2 * centres) @ points
-    distances += np.einsum("kf,kf->k", centres, centres)[:, None]
-    distances += np.einsum("fb,fb->b", points, points)
-    return np.asarray(distances)
+    squares = (-2 * centres) @ points
+    squares += np.einsum("kf,kf->k", centres, centres)[:, None]
+    squares += np.einsum("fb,fb->b", points, points)
+    return np.asarray(squares)
 
 
 def inertia(points: Floats, labels: Ints) -> float:
@@ -72,11 +74,11 @@ def _lloyd(points: Floats, labels: Ints, nearer: float) -> float:
     k = 0
     for label in labels:
         k = max(k, label + 1)
-    distances, member = np.empty((k, buses), np.float32), np.empty(buses, np.float32)
+    squares, member = np.empty((k, buses), np.float32), np.empty(buses, np.float32)
     sizes = np.empty(k, np.int64)
     for _ in range(_MOST_ITERATIONS):
         for area in range(k):
-            row, size = distances[area], 0
+            row, size = squares[area], 0
             for i in range(buses):
                 member[i], row[i] = labels[i] == area, 0
                 size += labels[i] == area
@@ -91,11 +93,11 @@ def _lloyd(points: Floats, labels: Ints, nearer: float) -> float:
         total, moved = 0.0, False
         for i in range(buses):
             own = best = labels[i]
-            total += distances[own, i]
-            nearest = nearer * distances[own, i]
+            total += squares[own, i]
+            nearest = nearer * squares[own, i]
             for area in range(k):
-                if distances[area, i] < nearest:
-                    best, nearest = area, distances[area, i]
+                if squares[area, i] < nearest:
+                    best, nearest = area, squares[area, i]
             if best != own and sizes[own] > 1:
                 labels[i], moved = best, True
                 sizes[own] -= 1
@@ -114,38 +116,33 @@ def full_fit(points: Floats, k: int, seed: int, starts: int = 10, weights: Float
     from sklearn.cluster import KMeans
 
     rows = points.T.astype(float)  # scikit-learn is slower on float32
-    fit = KMeans(min(k, distinct(rows.T)), n_init=starts, random_state=seed).fit(rows, sample_weight=weights)
+    with one_thread():
+        fit = KMeans(min(k, distinct(rows.T)), n_init=starts, random_state=seed).fit(rows, sample_weight=weights)
     return fit.labels_.astype(np.int64), fit.cluster_centers_
 
 
 def cold_fit(points: Floats, k: int, seed: int) -> Ints:
-    """A full fit of a sample of the buses, taken to all of them."""
-    return _refine(points, full_fit(points[:, _sample(points)], k, seed)[1])
+    """The best of several k-means++ starts on a sample of the buses, taken to all of them. It has fewer than k areas
+    if fewer buses differ."""
+    sample = _sample(points)
+    labels = _best_fit(sample, _draws(k, seed, _COLD_STARTS))
+    nearest = squared_distances(points, centroids(sample, labels, int(labels.max()) + 1)).argmin(axis=0)
+    return warm_fit(points, (np.cumsum(np.bincount(nearest) > 0) - 1)[nearest])
 
 
 def nearest_members(points: Floats, labels: Ints) -> Ints:
     """For each cluster, its point that is nearest its centroid."""
     k = int(labels.max()) + 1
-    distances = squared_distances(points, centroids(points, labels, k))
-    return np.asarray(np.where(labels == np.arange(k)[:, None], distances, np.inf).argmin(axis=1))
+    squares = squared_distances(points, centroids(points, labels, k))
+    return np.asarray(np.where(labels == np.arange(k)[:, None], squares, np.inf).argmin(axis=1))
 
 
-def sweep(points: Floats, candidates: range, seed: int, starts: int = 8) -> dict[int, float]:
+def sweep(points: Floats, candidates: range, seed: int) -> dict[int, float]:
     """The mean silhouette of the best fit for each k that the points allow."""
-    from sklearn.cluster import kmeans_plusplus
-    from sklearn.metrics import euclidean_distances, silhouette_score
-
-    sample = np.ascontiguousarray(points[:, _sample(points)])
-    rows = sample.T.astype(float)
-    distances = euclidean_distances(rows)
-    # The first k seeds of a longer k-means++ draw are a k-means++ draw of k.
-    draws = [kmeans_plusplus(rows, candidates[-1], random_state=seed + start)[0] for start in range(starts)]
-    scores = {}
-    for k in candidates:
-        best = min((_refine(sample, seeds[:k]) for seeds in draws), key=lambda fit: inertia(sample, fit))
-        if best.max() + 1 == k:
-            scores[k] = float(silhouette_score(distances, best, metric="precomputed"))
-    return scores
+    sample = _sample(points)
+    apart = distances(sample)
+    fits = {k: _best_fit(sample, _draws(k, seed, _SWEEP_STARTS)) for k in candidates}
+    return {k: mean_silhouette(apart, labels) for k, labels in fits.items() if labels.max() + 1 == k}
 
 
 def match_labels(new: Ints, old: Ints) -> Ints:
@@ -159,11 +156,54 @@ def match_labels(new: Ints, old: Ints) -> Ints:
     return np.asarray(linear_sum_assignment(overlap, maximize=True)[1][new])
 
 
-def _sample(points: Floats) -> Ints:
-    return even_sample(points[0], _SAMPLE)
+def _sample(points: Floats) -> Floats:
+    return np.ascontiguousarray(points[:, even_sample(points[0], _SAMPLE)])
 
 
-def _refine(points: Floats, centres: Floats) -> Ints:
-    nearest = squared_distances(points, centres).argmin(axis=0)
-    numbers = np.cumsum(np.bincount(nearest) > 0) - 1  # seeds can coincide
-    return warm_fit(points, numbers[nearest])
+def _draws(k: int, seed: int, starts: int) -> Floats:
+    """starts × k × trials, uniform. Each seed is the best of a few trials, as in scikit-learn."""
+    return np.random.default_rng(seed).random((starts, k, 2 + int(np.log(k))))
+
+
+@kernel
+def _best_fit(points: Floats, draws: Floats) -> Ints:
+    buses = points.shape[1]
+    best, labels, least = np.empty(buses, np.int64), np.empty(buses, np.int64), np.inf
+    scratch = np.empty((3, buses), np.float32)
+    for start in range(len(draws)):
+        _seed(points, draws[start], labels, scratch[0], scratch[1], scratch[2])
+        total = _lloyd(points, labels, 1.0)
+        if total < least or start == 0:
+            best, labels, least = labels, best, total
+    return best
+
+
+@step
+def _seed(points: Floats, draws: Floats, labels: Ints, nearest: Floats, trial: Floats, chosen: Floats) -> None:
+    """k-means++: each seed is a bus drawn in proportion to its squared distance from the seeds so far."""
+    buses, potential = len(labels), float(len(labels))
+    for i in range(buses):
+        nearest[i] = 1
+    for area in range(len(draws)):
+        least = np.inf
+        for draw in draws[area, : draws.shape[1] if area else 1]:
+            bus, left = 0, draw * potential
+            for i in range(buses):
+                bus = i if left >= 0 and nearest[i] > 0 else bus
+                left -= nearest[i]
+            for i in range(buses):
+                trial[i] = 0
+            for feature in range(len(points)):
+                values, centre = points[feature], points[feature, bus]
+                for i in range(buses):
+                    trial[i] += (values[i] - centre) * (values[i] - centre)
+            total = np.float32(0)
+            for i in range(buses):
+                total += min(trial[i], nearest[i]) if area else trial[i]
+            if total < least:
+                least, trial, chosen = float(total), chosen, trial
+        for i in range(buses):
+            if area == 0 or chosen[i] < nearest[i]:
+                labels[i], nearest[i] = area, chosen[i]
+        if not (potential := least) > 0:
+            return

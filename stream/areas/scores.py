@@ -1,4 +1,7 @@
-"""How alike two partitions are, and how good one is. Labels are integers from 0."""
+"""How alike two partitions are, and how good one is. Labels are integers from 0.
+
+Tests hold the scores to scikit-learn's. They are written out because importing it would double a short analysis.
+"""
 
 from typing import Any
 
@@ -37,22 +40,45 @@ def variation_of_information(one: Ints, other: Ints) -> float:
     return max(0.0, round(float(2 * entropies[0] - entropies[1] - entropies[2]), 12))
 
 
+def distances(points: Floats) -> Floats:
+    """buses × buses, from features × buses."""
+    centred = points - points.mean(axis=1, keepdims=True, dtype=float)
+    squares = -2 * centred.T @ centred
+    own = squares.diagonal() / 2
+    squares -= own
+    squares -= own[:, None]
+    return np.asarray(np.sqrt(np.maximum(squares, 0, out=squares), out=squares))
+
+
+def mean_silhouette(apart: Floats, labels: Ints) -> float:
+    """From the distances between all points, and labels with no number left out. A point on its own counts as 0."""
+    members, sizes = np.eye(labels.max() + 1, dtype=bool)[labels], np.bincount(labels)
+    sums = apart @ members.astype(float)
+    inside, outside = (
+        sums[members] / np.maximum(sizes[labels] - 1, 1),
+        np.where(members, np.inf, sums / sizes).min(axis=1),
+    )
+    return float(((sizes[labels] > 1) * (outside - inside) / (np.maximum(inside, outside) + 1e-300)).mean())
+
+
 def silhouette(points: Floats, labels: Ints) -> float | None:
     """points is features × buses. Past a thousand buses, the score of an even sample."""
-    from sklearn.metrics import silhouette_score
-
     sample = even_sample(labels, _SILHOUETTE_SAMPLE)
-    if not 1 < len(np.unique(labels[sample])) < len(sample):
-        return None
-    return float(silhouette_score(points[:, sample].T.astype(float), labels[sample]))
+    present, compact = np.unique(labels[sample], return_inverse=True)
+    return mean_silhouette(distances(points[:, sample]), compact) if 1 < len(present) < len(sample) else None
 
 
 def davies_bouldin(points: Floats, labels: Ints) -> float | None:
-    from sklearn.metrics import davies_bouldin_score
-
-    if not 1 < len(np.unique(labels)) < len(labels):
+    """The mean over the clusters of the largest (their two spreads) / (the distance between their centroids)."""
+    present, compact, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not 1 < len(present) < len(labels):
         return None
-    return float(davies_bouldin_score(points.T.astype(float), labels))
+    centres = points @ np.eye(len(present))[compact] / sizes
+    spreads, apart = (
+        np.bincount(compact, np.linalg.norm(points - centres[:, compact], axis=0)) / sizes,
+        distances(centres),
+    )
+    return float(((spreads + spreads[:, None]) / np.where(apart > 0, apart, np.inf)).max(axis=1).mean())
 
 
 def couplings(centres: Floats) -> list[dict[str, Any]]:

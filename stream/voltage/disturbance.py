@@ -153,7 +153,7 @@ def usable(frames: Frames) -> Bools:
     spike = np.empty(frames.status.shape, bool)
     spike[:-1] = frames.status[1:] & status.AFTER_SPIKE != 0
     spike[-1] = frames.status[-1] & status.SUSPECT != 0
-    masks = np.array(status.PHASE_MASKED[: frames.values.shape[1]])[:, None]
+    masks = np.array(status.PHASE_MASKED[: frames.values.shape[1]], frames.status.dtype)[:, None]
     return np.asarray((frames.status[:, None] & masks == 0) & ~spike[:, None])
 
 

@@ -237,7 +237,7 @@ class VoltageTracker:
 
     def _rate(self, disturbance: Disturbance) -> None:
         bus = disturbance.deviation.argmax()
-        counts = self._detector.histogram[:, bus]
+        counts = self._detector.counts(int(bus))
         rating = histogram.likelihood(counts, float(disturbance.deviation[bus]))
         disturbance.likelihood, disturbance.likelihood_is_bound = rating
 

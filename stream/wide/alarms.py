@@ -59,10 +59,6 @@ class WideArea:
     def is_swinging(self) -> bool:
         return bool(self.swings and self.swings.swings)
 
-    @property
-    def is_alarmed(self) -> bool:
-        return bool(self.frequency.current or self.islands.islands or self.is_swinging or self.pairs.breaches)
-
     def disturbs(self, now: int, learning: bool) -> bool:
         """Whether the angles' motion is not the ambient one that the areas are learned from. What lasts for minutes
         has become so, and areas that are still being learned make do with anything but an island."""

@@ -8,12 +8,13 @@ tick in which a fault or a switching jolts the angles is blanked, since it would
 import numpy as np
 from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
+from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel, step
 
 RANK = 6
 WINDOW_S, BATCH_S = 20, 2
 DRIFT_S = 3.0  # the high-pass filter's time constant: its corner is at half the slowest swing
 _FADE = 0.8  # of the components' strength at each batch, so that a new swing soon displaces old noise
+_ROUNDS = 6
 _JOLT, _FASTEST_RISE = 25.0, 1.5  # of the usual squared step between two ticks
 _LEAST_STEP_HZ = 0.002
 
@@ -54,19 +55,75 @@ class Components:
 
     def compress(self) -> None:
         """Call every BATCH_S."""
-        window, count, self.count = self.window, self.count, 0
-        window[:-count] = window[count:]
-        window[-count:, :RANK], window[-count:, RANK:] = 0, self.news[:, :count].T
-        if not window[-count:, -1].any():
+        rows, count, self.count = self.rows[: RANK + self.count], self.count, 0
+        mix = np.empty((RANK, len(rows)), np.float32)
+        if _advance(rows @ rows.T, self.news, count, self.window, self.strengths, mix):
+            rows[:RANK] = mix @ rows
+        else:
             self.filters[:] = np.nan
-            return
-        rows = self.rows[: RANK + count]
-        fade = np.append(np.full(RANK, _FADE), np.ones(count))
-        squares, turn = np.linalg.eigh(rows @ rows.T * fade * fade[:, None])
-        turn, self.strengths = turn[:, : -RANK - 1 : -1], np.sqrt(np.abs(squares[: -RANK - 1 : -1]))
-        rows[:RANK] = (turn.T * fade).astype(np.float32) @ rows
-        window[:, :RANK] = window[:, :RANK] @ (turn[:RANK] / _FADE)
-        window[-count:, :RANK] = turn[RANK:]
+
+
+@kernel
+def _advance(gram: Floats, news: Floats, count: int, window: Floats, strengths: Floats, mix: Floats) -> bool:
+    """Moves the window on, and gives the mix of the rows that is the new basis. False if no new tick is valid."""
+    old, valid = len(window) - count, 0.0
+    for t in range(len(window)):
+        for column in range(RANK + 2):
+            window[t, column] = (
+                window[t + count, column] if t < old else (news[column - RANK, t - old] if column >= RANK else 0.0)
+            )
+        valid += window[t, RANK + 1] * (t >= old)
+    if not valid:
+        return False
+    size = len(gram)
+    faded, turn, spare = np.empty((size, size)), np.empty((RANK, size)), np.empty(size)
+    for i in range(size):
+        for j in range(size):
+            faded[i, j] = gram[i, j] * (_FADE if i < RANK else 1.0) * (_FADE if j < RANK else 1.0)
+    _leading(faded, turn, spare, strengths)
+    for t in range(len(window)):
+        for c in range(RANK):
+            spare[c] = turn[c, RANK + t - old] if t >= old else 0.0
+            for earlier in range(RANK):
+                spare[c] += window[t, earlier] * turn[c, earlier] / _FADE
+        for c in range(RANK):
+            window[t, c] = spare[c]
+    for c in range(RANK):
+        for j in range(size):
+            mix[c, j] = turn[c, j] * (_FADE if j < RANK else 1.0)
+    return True
+
+
+@step
+def _leading(matrix: Floats, vectors: Floats, spare: Floats, roots: Floats) -> None:
+    """Its leading eigenvectors, as rows, and the roots of their eigenvalues, by orthogonal iteration. LAPACK takes ten
+    times as long to find them all, and a swing is so far above the rest that a few rounds find it."""
+    size = len(matrix)
+    for c in range(RANK):
+        for j in range(size):
+            vectors[c, j] = (j == c) + 0.3 * np.sin(1.0 + (c + 1) * j * j)  # the old basis, and some of each tick
+    for _ in range(_ROUNDS):
+        for c in range(RANK):
+            for i in range(size):
+                spare[i] = _dot(matrix[i], vectors[c])
+            whole = _dot(spare, spare)
+            for earlier in range(c):
+                along = _dot(spare, vectors[earlier])
+                for i in range(size):
+                    spare[i] -= along * vectors[earlier, i]
+            left = _dot(spare, spare)
+            length = np.sqrt(left) if left > 1e-20 * whole else 0.0  # a few buses have fewer components
+            for i in range(size):
+                vectors[c, i] = spare[i] / length if length else 0.0
+            roots[c] = np.sqrt(length)
+
+
+@step
+def _dot(one: Floats, other: Floats) -> float:
+    total = 0.0
+    for i in range(len(one)):
+        total += one[i] * other[i]
+    return total
 
 
 @kernel
@@ -82,11 +139,11 @@ def _filter(motion: Floats, gain: float, filters: Floats, usual: Floats, rows: F
             total += row[i] if known else f32(0)
             count += f32(known)
             squares += change * change if change == change else f32(0)
-        common, step = total / max(count, f32(1)), squares / max(count, f32(1))
+        common, jump = total / max(count, f32(1)), squares / max(count, f32(1))
         level = max(usual[0], _LEAST_STEP_HZ**2)
-        valid = count > 0 and (step < _JOLT * level or usual[0] == 0)
-        if step > 0:  # it may rise by half each tick, so that a violent swing is a jolt only at its start
-            usual[0] += (step - usual[0]) if usual[0] == 0 else (_FASTEST_RISE - 1) * (min(step, 2 * level) - usual[0])
+        valid = count > 0 and (jump < _JOLT * level or usual[0] == 0)
+        if jump > 0:  # it may rise by half each tick, so that a violent swing is a jolt only at its start
+            usual[0] += (jump - usual[0]) if usual[0] == 0 else (_FASTEST_RISE - 1) * (min(jump, 2 * level) - usual[0])
         taken = f32(valid)
         news[0, at + t], news[1, at + t] = taken * common, taken
         for i in range(len(hz)):

@@ -35,9 +35,8 @@ class Zoning:
         if not 2 <= k <= most:
             raise InputError(f"k is {k}, but the buses' distances to these tie-lines allow 2 to {most} zones")
         points = ties.distances[:, ties.network.node]
-        with kmeans.one_thread():
-            scaled = points if weights is None else points * ties.susceptance[:, None]
-            labels = kmeans.full_fit(scaled, k, seed, weights=weights)[0]
+        scaled = points if weights is None else points * ties.susceptance[:, None]
+        labels = kmeans.full_fit(scaled, k, seed, weights=weights)[0]
         _, first, compact = np.unique(labels, return_index=True, return_inverse=True)
         return cls(ties, first.argsort().argsort()[compact], seed, weights)
 

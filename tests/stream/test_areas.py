@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import davies_bouldin_score, mutual_info_score, silhouette_score
 
 from phasorwatch import Monitor
 from phasorwatch.stream.areas import kmeans, scores
@@ -43,6 +43,25 @@ def test_the_warm_fit_is_scikit_learns_from_the_same_start(seed):
     fitted = kmeans.warm_fit(points, start)
     assert fitted.tolist() == expected.labels_.tolist()
     assert kmeans.inertia(points, fitted) == pytest.approx(expected.inertia_, rel=1e-4)
+
+
+@given(labellings, st.integers(0, 99))
+def test_the_silhouette_and_davies_bouldin_are_scikit_learns(pair, seed):
+    labels = np.array(pair[0])
+    points = 50 + np.random.default_rng(seed).normal(size=(3, len(labels)))
+    scored = 1 < len(set(labels)) < len(labels)
+    for own, theirs in ((scores.silhouette, silhouette_score), (scores.davies_bouldin, davies_bouldin_score)):
+        assert own(points, labels) == (pytest.approx(theirs(points.T, labels), rel=1e-4, abs=1e-6) if scored else None)
+
+
+def test_the_cold_fit_is_as_good_as_scikit_learns_and_stops_at_the_points_that_differ():
+    ratios = []
+    for seed in range(12):
+        points = AmbientModel(grid("case300")).angles(20, np.random.default_rng(seed)).astype(np.float32)
+        theirs = KMeans(8, n_init=10, random_state=seed).fit(points.T).inertia_
+        ratios.append(kmeans.inertia(points, kmeans.cold_fit(points, 8, seed)) / theirs)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.01)
+    assert len(set(kmeans.cold_fit(np.float32([[0, 0, 1, 1, 5, 5]]), 5, 0))) == 3
 
 
 def test_labels_are_matched_across_a_new_k():

@@ -21,8 +21,8 @@ from tests.support.signals import EVERYTHING, as_block, simulate, steady, summar
 
 @functools.cache
 def eventful():
-    wide = ("island,at=20,for=15", "frequency,at=38,for=15", "oscillation,at=72,for=15,hz=0.7")
-    block, _ = simulate("case39", 300, "trip,at=200,bus=1,to=2", "fault,at=60,bus=9,for=8", *wide, every_s=EVERYTHING)
+    wide = ("island,at=300,for=12", "frequency,at=316,for=10", "oscillation,at=338,for=15,hz=0.7")
+    block, _ = simulate("case39", 370, "trip,at=200,bus=1,to=2", "fault,at=60,bus=9,for=8", *wide, every_s=EVERYTHING)
     return block, summary(block)
 
 
@@ -39,7 +39,7 @@ def test_block_size_changes_nothing(frames):
 
 
 @settings(max_examples=6)
-@given(st.sets(st.integers(1, 7799), min_size=20, max_size=60))
+@given(st.sets(st.integers(1, 11_000), min_size=20, max_size=60))
 def test_a_restart_at_any_frame_changes_nothing(cuts):
     block, expected = eventful()
     inside_events = {round(event["offset_s"] * 30) + 2 for event in expected["events"][::3]}
@@ -54,7 +54,7 @@ def test_a_restart_at_any_frame_changes_nothing(cuts):
     assert monitor.summary()["clustering"] == expected["clustering"]
 
 
-@pytest.mark.parametrize(("start", "frames"), [(1805, 3), (1000, 45), (1810, 700), (3000, 2500), (700, 1711)])
+@pytest.mark.parametrize(("start", "frames"), [(1805, 3), (1000, 45), (1810, 700), (3000, 2500), (9200, 1711)])
 def test_absent_frames_are_the_same_as_empty_ones(start, frames):
     block, _ = eventful()
     values, flags = block.values.copy(), block.flags.copy()

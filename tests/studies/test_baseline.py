@@ -32,7 +32,7 @@ def archive(tmp_path_factory):
 def test_likelihoods_are_the_shares_of_the_monitors_own_deviations():
     monitor = Monitor()
     monitor.process(as_block(steady(600)))
-    learned, seen = Baseline(("0", "1", "2", "3"), monitor.analysis.detector.histogram), monitor.deviation[2:, 1]
+    learned, seen = Baseline(("0", "1", "2", "3"), monitor.analysis.detector.counts()), monitor.deviation[2:, 1]
     for deviation in (1e-4, 2e-4, 4e-4):
         assert (
             (seen >= deviation).mean()
@@ -54,7 +54,7 @@ def test_it_names_the_defective_sites_and_does_not_learn_the_faults(archive, tmp
 def test_it_counts_what_a_monitor_counts(archive):
     monitor = Monitor()
     monitor.process(joined(phasorwatch.read(archive)))
-    np.testing.assert_array_equal(phasorwatch.learn_baseline(archive).counts, monitor.analysis.detector.histogram)
+    np.testing.assert_array_equal(phasorwatch.learn_baseline(archive).counts, monitor.analysis.detector.counts())
 
 
 def test_a_dask_cluster_of_two_worker_processes_gives_the_same_bytes(archive, tmp_path, processes, monkeypatch):

@@ -14,8 +14,12 @@ from phasorwatch.consumers import wording
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.producers.pace import paced
 from phasorwatch.stream.block import NS_PER_S, PHASE_ANGLES, PHASE_MAGNITUDES, Block, Layout, Run
-from phasorwatch.stream.events import Event
+from phasorwatch.stream.events import Event, Timeline
+from phasorwatch.stream.history import Frames
 from phasorwatch.stream.monitor import Monitor
+from phasorwatch.stream.phasors import Phasors
+from phasorwatch.stream.settings import Settings
+from phasorwatch.stream.wide.alarms import WideArea
 
 _CASE = "case39"
 _HISTORY_S = 120  # run flat out first, so that the areas are there at once
@@ -24,22 +28,35 @@ _EVERY_S = {"fault": 25.0, "dropout": 60.0, "spike": 90.0, "frozen": 180.0, "clo
 
 def run(arguments: Namespace) -> None:
     stop = wiring.Stop()
-    compiling = multiprocessing.get_context("spawn").Process(target=_compile, daemon=True)
+    compiling = multiprocessing.get_context("spawn").Process(target=_compile_voltage, daemon=True)
     compiling.start()
     arguments.grid = arguments.grid or _CASE
     with daemon(arguments, stop, _print_event) as (loop, _):
         print(f"Simulating the IEEE 39-bus grid: {_HISTORY_S} s of history, then real time. Ctrl-C stops.", flush=True)
         blocks = _simulate(arguments.duration)
+        _compile_wide_area()
         compiling.join()
         history = list(itertools.islice(blocks, _HISTORY_S))
         loop.run(_with_areas(loop, itertools.chain(history, paced(blocks, arguments.speed))))
 
 
-def _compile() -> None:
-    """The first run compiles the kernels. On another core, that is done by the time pandapower has loaded."""
-    layout = Layout.of(itertools.product("abcd", PHASE_MAGNITUDES + PHASE_ANGLES), rate_fps=10)
-    values = np.random.default_rng(0).normal(1, 1e-3, (100, 6, 4))
-    Monitor().process(Block(layout, 0, values, np.zeros((100, 4), np.uint8)))
+def _compile_voltage() -> None:
+    """The first run compiles the kernels. Half of them are done on another core, while pandapower loads."""
+    Monitor().process(_noise(PHASE_MAGNITUDES))
+
+
+def _compile_wide_area() -> None:
+    block = _noise(PHASE_MAGNITUDES + PHASE_ANGLES)
+    wide = WideArea(Timeline(block.layout, block.run, 0), Settings(), Phasors(block.layout))
+    for second in block.split(10):
+        wide.follow(Frames(second.first_frame, second.values, np.zeros(second.flags.shape, np.int16)), second.values)
+
+
+def _noise(quantities: tuple[str, ...]) -> Block:
+    layout = Layout.of(itertools.product("abcd", quantities), rate_fps=10)
+    return Block(
+        layout, 0, np.random.default_rng(0).normal(1, 1e-3, (100, len(quantities), 4)), np.zeros((100, 4), np.uint8)
+    )
 
 
 def _simulate(duration_s: float | None) -> Iterator[Block]:

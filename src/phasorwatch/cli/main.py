@@ -1,6 +1,7 @@
 """The entry point: parses the command line, runs one command, and turns errors into exit statuses."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from phasorwatch.cli.commands import COMMANDS, GROUPS
 from phasorwatch.stream.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,6 +47,14 @@ def build_parser() -> argparse.ArgumentParser:
             for option in members:
                 option.add_to(group)
     return parser
+
+
+def script() -> int:
+    """main for a process of its own. Importing and exiting would each spend a tenth of a second looking for garbage."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
