@@ -14,7 +14,6 @@ from phasorwatch.studies.meters.power_factor import protocols, scores
 from phasorwatch.studies.meters.power_factor.attributes import attributes_of, read_attributes
 from phasorwatch.studies.meters.power_factor.pairing import pair
 from phasorwatch.studies.meters.power_factor.study import forecast_power_factor
-from phasorwatch.studies.meters.reading import read_meters
 from tests.support.commands import as_json, refusal, succeed
 from tests.support.services import recordings
 
@@ -233,7 +232,7 @@ def test_a_large_fleet_is_sampled_and_every_meter_forecast(monkeypatch):
     assert shares[-1] == pytest.approx(1)
 
 
-def test_gaps_and_short_histories_are_counted_and_never_zeros(tmp_path):
+def test_gaps_and_short_histories_are_counted_and_never_zeros():
     low = coin(5, 20)
     low[0] = False
     frame, day = planted(low), 24
@@ -242,7 +241,7 @@ def test_gaps_and_short_histories_are_counted_and_never_zeros(tmp_path):
     frame.iloc[: -14 * day, 2:4] = np.nan
     frame.iloc[-21 * day :, 4:6] = np.nan
     frame.iloc[-14 * day : -7 * day, 6:8] = np.nan
-    result = quickly(read_meters([saved(frame, tmp_path)]))
+    result = quickly(frame)
     assert not result.windows().query("meter == 'm0'")["has_low_day"].any()
     assert list(result.forecast) == ["m0", "m3", "m4"]
     assert result.not_forecast == {

@@ -19,6 +19,7 @@ from phasorwatch.stream.text import listing
 MOST_CATEGORIES = 20
 MOST_ATTRIBUTES = 200
 MOST_ROWS = 1_000_000
+_JUDGED_ROWS = 1000
 
 
 def read_attributes(path: Path, meters: Sequence[str]) -> Any:
@@ -32,17 +33,19 @@ def read_attributes(path: Path, meters: Sequence[str]) -> Any:
         text = stored.astype("string").fillna("").astype(str).map(str.strip)
         key = _naming_column(text, meters)
         text = text.set_axis(text.iloc[:, key]).set_axis(names, axis=1)
+        decimal = decimal_mark(text.head(_JUDGED_ROWS).to_numpy().ravel(), ",")
         for at in range(len(names)):
-            text.isetitem(at, _numbers_or_words(text.iloc[:, at]))
+            text.isetitem(at, _numbers_or_words(text.iloc[:, at], decimal))
         return text.iloc[:, [at for at in range(len(names)) if at != key]]
 
 
-def _numbers_or_words(cells: Any) -> Any:
+def _numbers_or_words(cells: Any, decimal: str) -> Any:
     """Numbers where most of the cells are, even with one unit typed after them all."""
+    cells = cells.str.normalize("NFKC")
     words = cells.mask(cells.map(is_nothing))
     units = words.dropna().astype(str).str.extract(r"^[-+−]?[\d.,' ]*\d\s*([^\d\s.,]\S*)$")[0].dropna().unique()
     bare = [cell.removesuffix(units[0]).strip() for cell in cells] if len(units) == 1 else list(cells)
-    numbers = as_numbers(pa.array(bare, pa.string()), decimal_mark(bare, ",")).to_numpy(zero_copy_only=False)
+    numbers = as_numbers(pa.array(bare, pa.string()), decimal).to_numpy(zero_copy_only=False)
     return numbers if 2 * np.isfinite(numbers).sum() >= words.count() else words.to_numpy()
 
 

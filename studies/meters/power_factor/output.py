@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.text import as_spreadsheet_text, printable
 from phasorwatch.studies import plots
 from phasorwatch.studies.meters.power_factor.models import BASELINES, LAST_WEEK
@@ -49,15 +50,19 @@ def _draw_history(axis: Any, result: PowerFactorForecast) -> None:
             axis.scatter(starts[weeks], lowest[0, weeks], s=16, zorder=3, label=name, **style)
         axis.set_ylabel("power factor")
     else:
-        with np.errstate(invalid="ignore"):
-            happened = (lowest < result.threshold).sum(axis=0) / np.isfinite(lowest).sum(axis=0)
-            scored = np.bincount(trial.scored.week, minlength=len(happened))
-            expected = np.bincount(trial.scored.week, trial.probability, len(happened)) / scored
+        past = result.history.past
+        happened = _weekly_mean(past.week, past.is_low, lowest.shape[1])
+        expected = _weekly_mean(trial.scored.week, trial.probability, lowest.shape[1])
         axis.plot(starts[:-1], happened, color="grey", marker=".", label="happened")
         axis.plot(starts[:-1], expected, color=_RED, marker=".", label="forecast")
-        axis.set_ylabel(f"share of meters with a day under {result.threshold:g}")
+        axis.set_ylabel(f"share of meters under {result.threshold:g}")
     axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False)
     axis.set_title("Past weeks", loc="left")
+
+
+def _weekly_mean(week: Ints, values: Floats | Bools, weeks: int) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.bincount(week, values, weeks) / np.bincount(week, minlength=weeks))
 
 
 def _draw_scores(axis: Any, result: PowerFactorForecast) -> None:
