@@ -13,7 +13,7 @@ _MOST_NAMED = 6
 
 
 def plot(baseline: Baseline, path: Path) -> None:
-    figure = plots.new_figure(11, 4.2, layout="none")
+    figure = plots.new_figure(11, 4.2, layout=None)
     density, tails = figure.subplots(
         1, 2, sharex=True, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.13, "top": 0.92}
     )

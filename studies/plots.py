@@ -32,7 +32,7 @@ def check_plot(path: Path | None) -> None:
     check_output(path, ".png", ".svg", ".pdf")
 
 
-def new_figure(width_in: float, height_in: float, layout: Literal["constrained", "none"] = "constrained") -> Any:
+def new_figure(width_in: float, height_in: float, layout: Literal["constrained"] | None = "constrained") -> Any:
     """Finding the layout draws a figure twice."""
     from matplotlib.figure import Figure
 

@@ -90,9 +90,10 @@ class Simulator:
             times_s = np.arange(first, first + chunk) / rate_fps
             active = [incident for incident in active if incident.end_s + _FILTER_REACH_S >= times_s[0]]
             while upcoming is not None and upcoming.offset_s <= times_s[-1] + _FILTER_REACH_S:
-                active.append(upcoming)
-                if upcoming.offset_s * rate_fps < total:
-                    on_incident(self._motions.with_buses(upcoming))
+                if self._is_possible(upcoming, point.grid):
+                    active.append(upcoming)
+                    if upcoming.offset_s * rate_fps < total:
+                        on_incident(self._motions.with_buses(upcoming))
                 upcoming = next(timeline, None)
 
             point, voltage, injection = self._flow(point, loads.advance(chunk), times_s, active)
@@ -150,6 +151,15 @@ class Simulator:
             return grid.without_line(incident.bus or "", incident.to_bus or "")
         p_mw = (incident.size or 0) * self._grid.loads.real.sum() * grid.base_mva
         return grid.with_load(incident.bus or "", p_mw, _STEP_Q_OVER_P * p_mw)
+
+    def _is_possible(self, incident: Incident, grid: Grid) -> bool:
+        """A random load step at a weak bus may leave no power flow. It does not happen, and the run goes on."""
+        if incident.kind == "load_step" and incident.kind in self._scenario.every_s:
+            try:
+                self._switch(grid, incident)
+            except InputError:
+                return False
+        return True
 
     def _faults(self, point: _OperatingPoint, times_s: Floats, active: list[Incident]) -> Complexes | float:
         """What the faults add to the phasors, as the PMUs' filters pass it: frames × 3 × PMUs."""

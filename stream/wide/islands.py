@@ -157,7 +157,10 @@ class IslandTracker:
         layout, nominal_hz = self._timeline.layout, self._ticker.nominal_hz
         names, waveform = layout.names(np.flatnonzero(island.members)), None
         if nominal_hz and not ongoing:
-            series = dict(zip(("island", "rest"), nominal_hz + island.trace.T, strict=True))
+            # Through a median of five, since the jump of angle when a breaker closes is no frequency.
+            padded = np.pad(island.trace.T, ((0, 0), (2, 2)), "edge")
+            smooth = median_of_known(np.moveaxis(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), -1, 0))
+            series = dict(zip(("island", "rest"), nominal_hz + smooth, strict=True))
             waveform = trace_block(layout, island.onset, "freq", series)
         end = island.end * self._tick if island.calm_s and not ongoing else None
         details = {"difference_hz": significant(island.largest_hz, 3), "sites": len(names)}

@@ -101,6 +101,15 @@ def test_a_report_opens_from_disk_and_its_download_is_a_native_table(tmp_path, v
     assert "must end in .html" in refusal("analyze", tmp_path / "day.parquet", "--report", tmp_path / "day.parquet")
 
 
+def test_a_wide_area_alarm_shows_its_own_series(tmp_path, visit):
+    summary = as_json("analyze", recordings("pmu/oge/*.csv"), "--report", tmp_path / "oge.html")
+    (event,) = (event for event in summary["events"] if event["kind"] == "frequency")
+    page = visit((tmp_path / "oge.html").as_uri() + f"#event={event['id']}")
+    expect(page.locator("#event dl")).to_contain_text(f"{event['extreme_hz']:.3f} Hz")
+    drawn_hz = np.array(page.locator(".waveform").first.evaluate("element => element.chart.data[1]"), float)
+    assert np.nanmin(drawn_hz) == pytest.approx(59.93, abs=0.012)
+
+
 def test_a_report_of_a_real_sag_at_one_bus(tmp_path, visit):
     folder = min(path for path in recordings("pmu/lbnl").iterdir() if path.is_dir())
     (sag,) = as_json("analyze", min(folder.iterdir()), "--report", tmp_path / "sag.html")["events"]

@@ -158,3 +158,9 @@ def test_a_network_file_works_like_a_case(tmp_path):
 )
 def test_bad_input_is_refused_by_name(tmp_path, arguments, cause):
     assert cause in refusal("simulate", *arguments, "--out", tmp_path / "x.csv")
+
+
+def test_a_random_load_step_that_the_grid_cannot_bear_does_not_happen():
+    _, truth = simulate("case300", 12, "load_step,at=1,bus=9006,size=0.01", rate_fps=10, every_s={"load_step": 2})
+    assert truth
+    assert 1 not in [incident.offset_s for incident in truth]

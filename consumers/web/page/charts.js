@@ -15,7 +15,7 @@ function timeAxis(dated) {
   return {
     tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     scale: { time: dated },
-    axis: { ...AXIS, space: (_, __, low, high) => (high - low < 10 ? 95 : 58), size: dated ? 38 : 26, label: dated ? "Time (UTC)" : "Elapsed time (s)", ...(dated && { values: UTC_TICKS }) },
+    axis: { ...AXIS, space: (_, __, low, high) => (high - low < 10 ? 95 : innerWidth < 600 ? 58 : 80), size: dated ? 38 : 26, label: dated ? "Time (UTC)" : "Elapsed time (s)", ...(dated && { values: UTC_TICKS }) },
   };
 }
 

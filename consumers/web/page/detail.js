@@ -16,7 +16,7 @@ function eventFacts(event) {
     ["Lowest voltage", event.min_voltage_ratio < 0.995 && has(event.min_voltage_ratio) && percent(event.min_voltage_ratio)],
     ["Highest voltage", event.max_voltage_ratio > 1.005 && percent(event.max_voltage_ratio)],
     ["Deviation ΔV", has(event.deviation) && percent(event.deviation, 2)],
-    ["Likelihood per frame", event.likelihood && `${event.likelihood_is_bound ? "under " : ""}1 in ${count(+(1 / event.likelihood).toPrecision(2))}`],
+    ["Likelihood per frame", event.likelihood && `${event.likelihood_is_bound ? "under " : ""}1 in ${count(+(1 / event.likelihood).toPrecision(2))}`, "double"],
     ["Extreme", has(event.extreme_deviation_hz) && (event.extreme_hz ? `${event.extreme_hz.toFixed(3)} Hz` : `${event.extreme_deviation_hz.toFixed(3)} Hz off nominal`)],
     ["Steepest change", has(event.rocof_hz_s) && `${event.rocof_hz_s} Hz/s`],
     ["Frequency", has(event.frequency_hz) && `${event.frequency_hz.toFixed(2)} Hz`],
@@ -115,7 +115,7 @@ class Detail {
       axes: [{ ...AXIS, size: 24, label: "Time from the onset (s)" }, { ...AXIS, size: 56, label }],
       series: [
         { label: "s", value: (_, seconds) => seconds?.toFixed(1) ?? "–" },
-        ...buses.map(({ bus }, at) => ({ label: bus, stroke: PHASES[at][2], dash: PHASES[at][3], width: 2, points: { show: false }, value: (_, value) => value?.toFixed(digits) ?? "–" })),
+        ...buses.map(({ bus }, at) => ({ label: bus, stroke: [SAG, AREA_COLOURS[0]][at], dash: [[], [7, 3]][at], width: 2, points: { show: false }, value: (_, value) => value?.toFixed(digits) ?? "–" })),
       ],
     }, [times, ...buses.map((each) => each[quantity])]);
   }

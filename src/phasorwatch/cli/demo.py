@@ -70,7 +70,7 @@ def _simulate(duration_s: float | None) -> Iterator[Block]:
         Incident("fault", _HISTORY_S - 2, "16", 0.1, 0.2, "SLG", "B"),
         Incident("frequency", _HISTORY_S + 15, "38", 20.0, -0.18),
         Incident("oscillation", _HISTORY_S + 55, "34", 25.0, 2.0, frequency_hz=0.6),
-        Incident("island", _HISTORY_S + 100, "34", 20.0, 0.12, to_bus="17"),
+        Incident("island", _HISTORY_S + 100, "22", 20.0, 0.12, to_bus="17"),
         Incident("trip", _HISTORY_S + 270, "15", to_bus="16"),
     )
     scenario = Scenario(incidents=incidents, every_s=_EVERY_S, calm_s=_HISTORY_S + 5)
