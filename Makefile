@@ -17,7 +17,9 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# tsam caps two packages just under the pinned versions, and works with these.
 bench: .venv/with-benchmarks
+	$(INSTALL) --no-deps tsam==4.1.1 'pyomo<=6.10.1' 'highspy<=1.15.1'
 	set -e; for each in $(or $(ARGS),benchmarks/bench_*.py); do echo "== $$each"; $(BIN)/python $$each; done
 
 kafka:

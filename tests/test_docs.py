@@ -1,13 +1,14 @@
 import re
 import runpy
 import shlex
+import shutil
 
 import pytest
 
 from phasorwatch.cli.main import build_parser
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from tests.support.commands import succeed
-from tests.support.services import ROOT, free_port
+from tests.support.services import ROOT, free_port, recordings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,11 +32,17 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", ["zones.md", "page.md", "topology.md", "meters.md", "days.md", "power-factor.md"])
 def test_the_examples_of_a_study_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lines = [line for block in blocks(f"docs/{page}", "sh") for line in block.splitlines()]
-    outputs = [succeed(*shlex.split(line, comments=True)[1:]) for line in lines]
-    assert outputs[-1]
-    for example in blocks(f"docs/{page}", "python"):
-        exec(example)
+    for name, source in {"year.csv": "series/tsam", "readings.csv": "meters/uci"}.items():
+        if name in (ROOT / "docs" / page).read_text():
+            shutil.copy(min(recordings(source).glob("*.csv")), name)
+    examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert examples
+    for language, example in examples:
+        if language == "python":
+            exec(example)
+        else:
+            for line in example.splitlines():
+                succeed(*shlex.split(line, comments=True)[1:])
 
 
 def test_every_other_command_in_the_docs_parses():

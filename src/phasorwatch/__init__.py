@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from phasorwatch.studies.loading import load_baseline as load_baseline
     from phasorwatch.studies.loading import load_grid as load_grid
     from phasorwatch.studies.loading import load_model as load_model
+    from phasorwatch.studies.meters.days.study import representative_days as representative_days
+    from phasorwatch.studies.meters.households.study import group_households as group_households
+    from phasorwatch.studies.meters.power_factor.study import forecast_power_factor as forecast_power_factor
+    from phasorwatch.studies.meters.reading import read_meters as read_meters
     from phasorwatch.studies.topology.identify import identify_topology as identify_topology
     from phasorwatch.studies.zones.study import find_zones as find_zones
 
@@ -31,6 +35,10 @@ _MODULES = {
     "ChannelMap": "producers.naming.channel_map",
     "classify_sags": "stream.faults.tree",
     "find_zones": "studies.zones.study",
+    "forecast_power_factor": "studies.meters.power_factor.study",
+    "group_households": "studies.meters.households.study",
+    "read_meters": "studies.meters.reading",
+    "representative_days": "studies.meters.days.study",
     "identify_topology": "studies.topology.identify",
     "learn_baseline": "studies.baseline",
     "load_baseline": "studies.loading",
