@@ -83,7 +83,7 @@ def main():
         report("with a swing for a tenth of the time", cost({}, (Incident("oscillation", 300, None, 60),)), "%", "25")
     if "quiet" in parts:
         report("alarms in 24 quiet hours of IEEE 39", false_alarms("case39", 24, {}), target="0")
-        for case, hours, more in (("case39", 6, {"load_step": 900}), ("case300", 2, {})):
+        for case, hours, more in (("case39", 6, {"load_step": 900}), ("case118", 3, {}), ("case300", 2, {})):
             busy = false_alarms(case, hours, {"fault": 120, **BAD_DATA, **more})
             report(f"in {hours} hours of {case} with faults and bad data", busy, target="0")
 

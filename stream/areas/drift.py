@@ -22,6 +22,7 @@ class DriftWatch:
     def __init__(self, buses: int) -> None:
         self.recent = np.zeros((_RECENT, buses), np.float32)
         """A ring of observations, each of length 1 once whitened."""
+        self.filled = 0
         self.reference: Floats | None = None
         self.next_reference: Floats | None = None
         self.scores: list[float] = []
@@ -29,7 +30,7 @@ class DriftWatch:
         self._test: Any = None
 
     def clear(self) -> None:
-        self.recent[:] = 0
+        self.recent[:], self.filled = 0, 0
         self.reference, self.next_reference, self.scores, self._test = None, None, [], None
 
     def has_drifted(self, observation: Floats, sketch: Sketch) -> bool:
@@ -44,7 +45,8 @@ class DriftWatch:
         cosines = self.recent @ weighted / length
         cosines[(sketch.count - 1) % _RECENT] = 0  # neighbours share a window
         self.recent[sketch.count % _RECENT] = observation / length
-        if sketch.count < _REFRESH + _RECENT:
+        if self.filled < _RECENT:
+            self.filled += 1
             return False
         return self._update(float(np.log(cosines @ cosines / _RECENT + 1e-3)))
 

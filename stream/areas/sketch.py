@@ -6,7 +6,7 @@ The distance between two buses' columns is the RMS difference between their seri
 
 import numpy as np
 
-from phasorwatch.stream.arrays import Floats
+from phasorwatch.stream.arrays import Floats, Ints
 
 RANK = 16  # the spectrum of a grid's sensitivities falls fast; more components add only noise
 BATCH = 10  # observations between two compressions
@@ -32,6 +32,12 @@ class Sketch:
             fade = self._fade if self.count > RANK else 1.0
             self.rows[: self.rank] = (np.sqrt(fade) * vectors[:, : -self.rank - 1 : -1].T) @ rows
             self.weight *= fade
+
+    def take_over(self, other: "Sketch", buses: Ints) -> None:
+        """What the other has learned of these of its buses."""
+        rows = other.rows[:, buses]
+        self.rows[:] = rows - rows.mean(axis=1, keepdims=True)
+        self.rank, self.used, self.weight, self.count = other.rank, other.used, other.weight, other.count
 
     def clear(self) -> None:
         self.rank, self.used, self.weight, self.count = 0, 0, 0.0, 0

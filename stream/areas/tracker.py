@@ -86,13 +86,19 @@ class AreaTracker:
         return int(self.labels.max()) + 1
 
     def inherit(self, earlier: "AreaTracker", own: Ints, theirs: Ints) -> None:
-        """The buses that both have keep their areas, on trial."""
+        """The buses that both have keep their areas: on trial, unless buses have only left."""
         self.observations, self.drifts = earlier.observations, earlier.drifts
         labelled = earlier.labels[theirs] >= 0
         areas, labels = np.unique(earlier.labels[theirs[labelled]], return_inverse=True)
         if len(areas) > 1:
             self.labels[own[labelled]], self.seen[own[labelled]] = labels, True
             self.stage = Stage.ON_TRIAL if earlier.stage != Stage.LEARNING else Stage.LEARNING
+        if len(areas) > 1 and self.seen.all():
+            self.stage = earlier.stage
+            self.sketch.take_over(earlier.sketch, theirs)
+            self.halves.even.take_over(earlier.halves.even, theirs)
+            self.halves.odd.take_over(earlier.halves.odd, theirs)
+            self.coherence.agreement, self.coherence.weight = earlier.coherence.agreement, earlier.coherence.weight
 
     def learn(self, observation: Floats) -> Ints | None:
         """Take one observation. Returns the labels from before if established areas have changed."""

@@ -14,7 +14,7 @@ RANK = 6
 WINDOW_S, BATCH_S = 20, 2
 DRIFT_S = 3.0  # the high-pass filter's time constant: its corner is at half the slowest swing
 _FADE = 0.8  # of the components' strength at each batch, so that a new swing soon displaces old noise
-_ROUNDS = 6
+_ROUNDS, _FILLING = 6, 2
 _JOLT, _FASTEST_RISE = 25.0, 1.5  # of the usual squared step between two ticks
 _LEAST_STEP_HZ = 0.002
 
@@ -48,9 +48,7 @@ class Components:
         return np.vstack([self.rows[:RANK, buses] / (self.strengths[:, None] + 1e-20), np.ones(len(buses))])
 
     def add(self, motion: Floats) -> None:
-        _filter(
-            motion, self._gain, self.filters, self.usual_step, self.rows[RANK + self.count :], self.news, self.count
-        )
+        _filter(motion, self._gain, self.filters, self.usual_step, self.rows, self.news, self.count)
         self.count += len(motion)
 
     def compress(self) -> None:
@@ -128,10 +126,10 @@ def _dot(one: Floats, other: Floats) -> float:
 
 @kernel
 def _filter(motion: Floats, gain: float, filters: Floats, usual: Floats, rows: Floats, news: Floats, at: int) -> None:
-    """A bus without data takes the mean of the others."""
+    """Writes the ticks into the rows, without drift and without what is common to them."""
     drift, last = filters[0], filters[1]
     for t in range(len(motion)):
-        hz, row = motion[t], rows[t]
+        hz, row = motion[t], rows[RANK + at + t]
         total, count, squares = f32(0), f32(0), f32(0)
         for i in range(len(hz)):
             row[i] = hz[i] - drift[i]
@@ -150,4 +148,19 @@ def _filter(motion: Floats, gain: float, filters: Floats, usual: Floats, rows: F
             known = row[i] == row[i]
             last[i] = row[i] if taken > 0 else last[i]
             row[i] = taken * (row[i] - common if known else f32(0))
+        for c in range(_FILLING if valid and count < len(hz) else 0):
+            _fill(rows[c], last, row)
+        for i in range(len(hz)):
             drift[i] = drift[i] + f32(gain) * (row[i] + taken * common) if drift[i] == drift[i] else hz[i] - common
+
+
+@step
+def _fill(component: Floats, present: Floats, row: Floats) -> None:
+    """A bus without data follows the component as the others do. As a zero it would give a swing false sidebands."""
+    along, square = f32(0), f32(1e-30)
+    for i in range(len(row)):
+        known = f32(present[i] == present[i])
+        along, square = along + known * component[i] * row[i], square + known * component[i] * component[i]
+    share = along / max(square, f32(0.3) * f32(_dot(component, component)))
+    for i in range(len(row)):
+        row[i] += f32(present[i] != present[i]) * share * component[i]

@@ -21,6 +21,7 @@ _TO_OPEN, _TO_HEAR = 60.0, 25.0  # significance
 _LEAST_CYCLES, _LEAST_S, _LONG_S = 4, 5, 14  # the slowest swings have no room for four cycles
 _FASTEST_GROWTH = 0.06  # that is believed from fewer
 _SAME_MODE = 0.12  # of the frequency
+_SIDEBAND_HZ = 0.3  # dropouts and changes of amplitude spread a swing this far
 _TOGETHER_S, _SILENT_S, _SILENT_CYCLES = 10, 10, 4
 _MOST_SWINGS = 3
 _OVER_AMBIENT, _MOST_RAISE, _AMBIENT_MEMORY = 16.0, 4.0, 900  # ambient modes come in bursts: rarely this many times
@@ -117,7 +118,11 @@ class SwingTracker:
         widest_deg = np.abs(shape_deg).max() * envelope
         audible = np.flatnonzero(widest_deg > self._settings.oscillation_deg / 2)
         swing = next((swing for swing in self.swings if _owns(swing, mode.frequency_hz)), None)
-        if swing is None and self._is_alarming(mode, shape_deg, widest_deg, spectrum):
+        sideband = any(
+            abs(mode.frequency_hz - each.frequency_hz) < _SIDEBAND_HZ and widest_deg.max() < each.amplitude_deg / 2
+            for each in self.swings
+        )
+        if swing is None and not sideband and self._is_alarming(mode, shape_deg, widest_deg, spectrum):
             swing = self._swing_for(mode.frequency_hz, first + mode.start + int(audible[0]))
         if swing and len(audible):
             if (end := first + mode.start + int(audible[-1]) + 1) > swing.end:

@@ -126,7 +126,7 @@ def test_on_files_it_stops_cleanly_resumes_and_exits_at_their_end(processes, tmp
 def test_the_demo_shows_areas_and_a_sag(processes):
     demo = processes.daemon("demo")
     wait_for(lambda: metric(demo.port, "converged") and metric(demo.port, 'events_total{kind="sag"'), what="the demo")
-    wait_for(lambda: "sag" in get(demo.port, "/api/events")[1])
+    wait_for(lambda: "SLG" in get(demo.port, "/api/events")[1] and "Critical" in demo.log.read_text())
     assert get(demo.port, "/", {"Host": "rebound.example"})[0] == 400
     assert get(demo.port, "/api/events?limit=0")[0] == 400
     assert stopped(demo) == 0
