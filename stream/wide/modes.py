@@ -21,6 +21,7 @@ _WIDEST_NOISE_RATIO = 100.0  # between components
 _DECAYS_PER_S = np.array([-0.3, -0.15, -0.06, 0, 0.06, 0.12, 0.2, 0.35, 0.6, 1.0])
 _CHANCE = 3.0  # so much significance a component has by chance, and its part in the shape is shrunk by it
 _LONGEST_MEMORY = 0.5  # buses in step cannot wander apart, so more than this is a slow swing and no noise
+_RISING_FROM_HZ = 1.0  # a PMU's own noise, once differenced, rises faster than a first-order process can
 _SHORTEST_S = 4
 _EDGE_COST = 0.03  # a start or an end within the window must explain this much more
 
@@ -113,7 +114,9 @@ class Spectrum:
             False  # its ends are no noise
         )
         without = Spectrum(rest * calm[:, None], calm, self._per_s)
-        noise = without.noise[self.bin_of(found_hz)]
+        # A weak component holds only its last seconds, so its noise is judged where the swing is too.
+        louder = np.square(rest[ticks]).mean(axis=0) / (np.square(rest[calm]).mean(axis=0) + 1e-300)
+        noise = without.noise[self.bin_of(found_hz)] * np.maximum(louder, 1)
         eigenvalue = complex(np.clip(best[0], -5, 1), best[1])
         significance = np.maximum(gain / noise / 2, 1e-9)
         shape = (amounts[0] + 1j * amounts[1]) * np.maximum(1 - _CHANCE / significance, 0)
@@ -153,7 +156,8 @@ def _weigh(
         for b in range(bins):
             least = noise[b, 0] / _WIDEST_NOISE_RATIO if 0 < c < components - 1 else 0.0
             least = _NO_SAY if c == components - 1 and hz[b] < _LOWEST_COMMON_HZ else least
-            noise[b, c] = max(level * noise[b, c], least, _FINEST_NOISE_HZ**2)
+            rising = 1 + (memory < 0) * (hz[b] / _RISING_FROM_HZ) ** 2
+            noise[b, c] = max(level * noise[b, c] * rising, least, _FINEST_NOISE_HZ**2)
             clear[b] = (clear[b] if c else 0.0) + power[b, c] * (power[b, c] > _PEAK_OVER_NOISE * noise[b, c])
     return power, noise, clear
 

@@ -22,6 +22,7 @@ _LEAST_CYCLES, _LEAST_S, _LONG_S = 4, 5, 14  # the slowest swings have no room f
 _FASTEST_GROWTH = 0.06  # that is believed from fewer
 _SAME_MODE = 0.12  # of the frequency
 _SIDEBAND_HZ = 0.3  # dropouts and changes of amplitude spread a swing this far
+_SHOWN_SHARE = 0.2  # of the amplitude of an event: a narrower mode is not worth a metric
 _TOGETHER_S, _SILENT_S, _SILENT_CYCLES = 10, 10, 4
 _MOST_SWINGS = 3
 _OVER_AMBIENT, _MOST_RAISE, _AMBIENT_MEMORY = 16.0, 4.0, 900  # ambient modes come in bursts: rarely this many times
@@ -100,7 +101,7 @@ class SwingTracker:
         fresh = (hz for hz in rest.peaks_hz() if not any(_owns(swing, hz) for swing in self.swings))
         if (hz := next(fresh, None)) and (mode := rest.fit(hz)) and mode.significance > _TO_HEAR:
             heard.append(mode)
-        figures = [self._hear(mode, spectrum, first) for mode in heard]
+        figures = [each for mode in heard if (each := self._hear(mode, spectrum, first))]
         self.dominant = max(
             figures, key=lambda each: each["amplitude_deg"], default={**self.dominant, "amplitude_deg": 0.0}
         )
@@ -130,6 +131,8 @@ class SwingTracker:
                 swing.end = end
             if mode.damping_ratio < self._settings.oscillation_damping:
                 self._describe(swing, mode, shape_deg, widest_deg, first)
+        if widest_deg.max() < _SHOWN_SHARE * self._settings.oscillation_deg:
+            return {}
         amplitude_deg = float(widest_deg[-1]) * (mode.stop == len(self.components.valid))
         return {"frequency_hz": mode.frequency_hz, "damping_ratio": mode.damping_ratio, "amplitude_deg": amplitude_deg}
 
