@@ -110,7 +110,7 @@ def main():
         for buses, seconds in SIZES:
             for path in (folder / "a.csv", folder / "a.parquet"):
                 write_table(seconds_of(buses, 30, seconds), path)
-                size = f"{buses:,} buses, {seconds:,} s of {path.suffix[1:]}"
+                size = f"{buses:,} × {seconds:,} s of {path.suffix[1:]}"
                 compare(f"analyze, {size}", ["analyze", path], analyze_script, path)
                 compare(f"inspect, {size}", ["inspect", path], inspect_script, path)
                 out = ("--out", folder / "b.pwb")

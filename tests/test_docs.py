@@ -48,7 +48,12 @@ def test_the_examples_of_a_study_run(page, tmp_path, monkeypatch):
 def test_every_other_command_in_the_docs_parses():
     shown = [line for page in PAGES for block in blocks(page, "console") for line in block.splitlines()]
     commands = [found[1] for line in shown if (found := re.search(r"(?:^| )phasorwatch (.*)", line))]
-    assert len([build_parser().parse_args(shlex.split(command, comments=True)) for command in commands]) > 5
+    assert (
+        len(
+            [build_parser(words).parse_args(words) for words in (shlex.split(each, comments=True) for each in commands)]
+        )
+        > 5
+    )
 
 
 def test_the_example_channel_map_loads(tmp_path):

@@ -87,7 +87,7 @@ def test_the_commands_and_settings_in_the_deployment_files_are_valid():
     unit = re.search(r"ExecStart=\S+ (.*)", (DEPLOY / "phasorwatch.service").read_text())[1]
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
     commands = [services["producer"]["command"], services["monitor"]["command"], container["args"], shlex.split(unit)]
-    assert [build_parser().parse_args(command).command for command in commands] == ["simulate", *["monitor"] * 3]
+    assert [build_parser(command).parse_args(command).command for command in commands] == ["simulate", *["monitor"] * 3]
     assert set(settings["data"]) <= {option.variable for option in COMMANDS["monitor"].options}
     assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
     assert ":?" in services["grafana"]["environment"]["GF_SECURITY_ADMIN_PASSWORD"]

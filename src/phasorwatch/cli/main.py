@@ -22,7 +22,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    """Only a command that is named in argv gets its options, since all of them take longer than a small job."""
     parser = _Parser(
         prog="phasorwatch",
         description="A streaming monitor for power-grid phasor measurements.",
@@ -39,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
             within[outer] = parent.add_subparsers(metavar="STUDY", required=True)
         sub = within[outer].add_parser(last, help=command.help, description=command.help, allow_abbrev=False)
         sub.set_defaults(command=name)
+        if last not in argv:
+            continue
         sub.add_argument("--config", metavar="FILE", default=argparse.SUPPRESS, help="TOML file of options")
         if command.positional:
             sub.add_argument(**command.positional)  # type: ignore[arg-type]
@@ -58,7 +61,8 @@ def script() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(argv).parse_args(argv)
     # The matrices are small: more threads only spin, and starting them slows every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
