@@ -1,6 +1,13 @@
 // uPlot, set up the one way that this page uses it.
 
-const AXIS = { stroke: FAINT, font: "12px system-ui, sans-serif", labelFont: "12px system-ui, sans-serif", labelSize: 18, grid: { stroke: "#edf0f3", width: 1 }, ticks: { stroke: "#dde2e8", width: 1, size: 4 } };
+const AXIS = {
+  stroke: FAINT,
+  font: "12px system-ui, sans-serif",
+  labelFont: "12px system-ui, sans-serif",
+  labelSize: 18,
+  grid: { stroke: "#edf0f3", width: 1 },
+  ticks: { stroke: "#dde2e8", width: 1, size: 4 },
+};
 // By the spacing of the ticks: their own text, and what is added where the year, month or day changes.
 const UTC_TICKS = [
   [86400 * 28, "{YYYY}-{MM}", null, null, null, null, null, null, 1],
@@ -15,7 +22,13 @@ function timeAxis(dated) {
   return {
     tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     scale: { time: dated },
-    axis: { ...AXIS, space: (_, __, low, high) => (high - low < 10 ? 95 : innerWidth < 600 ? 58 : 80), size: dated ? 38 : 26, label: dated ? "Time (UTC)" : "Elapsed time (s)", ...(dated && { values: UTC_TICKS }) },
+    axis: {
+      ...AXIS,
+      space: (_, __, low, high) => (high - low < 10 ? 95 : innerWidth < 600 ? 58 : 80),
+      size: dated ? 38 : 26,
+      label: dated ? "Time (UTC)" : "Elapsed time (s)",
+      ...(dated && { values: UTC_TICKS }),
+    },
   };
 }
 

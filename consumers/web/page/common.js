@@ -4,9 +4,23 @@
 const EMBEDDED = JSON.parse(document.getElementById("data").textContent);
 const DATA_KINDS = ["measurement_error", "data_gap"];
 // Okabe and Ito's colours and three of Tol's, for all eyes, without the vermilion of sags. Shapes tell areas apart too.
-const AREA_COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#3d3d3d", "#c9bb00", "#882255", "#332288", "#117733"];
+const AREA_COLOURS = [
+  "#0072B2",
+  "#E69F00",
+  "#009E73",
+  "#CC79A7",
+  "#56B4E9",
+  "#3d3d3d",
+  "#c9bb00",
+  "#882255",
+  "#332288",
+  "#117733",
+];
 const AREA_CORNERS = [0, 4, 3];
-const INK = "#1b2430", FAINT = "#5a6675", NO_AREA = "#9aa5b1", SAG = "#D55E00";
+const INK = "#1b2430",
+  FAINT = "#5a6675",
+  NO_AREA = "#9aa5b1",
+  SAG = "#D55E00";
 
 const byId = (id) => document.getElementById(id);
 
@@ -39,11 +53,15 @@ function duration(seconds) {
 
 function moment(seconds, dated, precise = false) {
   if (!dated) return `${+seconds.toFixed(3)} s`;
-  return `${new Date(Math.round(1000 * seconds)).toISOString().slice(0, precise ? 23 : 19).replace("T", " ")} UTC`;
+  return `${new Date(Math.round(1000 * seconds))
+    .toISOString()
+    .slice(0, precise ? 23 : 19)
+    .replace("T", " ")} UTC`;
 }
 
 /** On the time axis of its stream. */
-const onsetOf = (event, overview) => (event.start ? Date.parse(event.start) / 1000 : (overview?.first_s ?? 0) + event.offset_s);
+const onsetOf = (event, overview) =>
+  event.start ? Date.parse(event.start) / 1000 : (overview?.first_s ?? 0) + event.offset_s;
 const whenOf = (event) => moment(onsetOf(event), event.start !== null, true);
 
 function kindBadge(kind) {

@@ -8,7 +8,12 @@ class EventList {
   asked = 0;
 
   constructor() {
-    const choices = [["", "all"], ["grid", "all grid events"], ["data", "all data events"], ...EMBEDDED.kinds.map((kind) => [kind, words(kind)])];
+    const choices = [
+      ["", "all"],
+      ["grid", "all grid events"],
+      ["data", "all data events"],
+      ...EMBEDDED.kinds.map((kind) => [kind, words(kind)]),
+    ];
     this.form.kind.append(...choices.map(([value, text]) => el("option", { value }, text)));
     this.form.onchange = this.form.onsubmit = (event) => {
       event.preventDefault();
@@ -19,17 +24,24 @@ class EventList {
 
   /** Loads the newest again if the filter has changed, or if there is news and the reader has not paged back. */
   async update(stream, changedAt) {
-    const typed = { kind: route.get("kind"), bus: route.get("bus"), until: route.get("until") }, key = JSON.stringify([stream, typed]);
+    const typed = { kind: route.get("kind"), bus: route.get("bus"), until: route.get("until") },
+      key = JSON.stringify([stream, typed]);
     if (key === this.key && (changedAt === this.changedAt || this.events.length > EVENTS_AT_ONCE)) return;
     if (key !== this.key) for (const [name, value] of Object.entries(typed)) this.form[name].value = value;
     const { kind, until } = this.form; // what a field could not take from the address is now empty
-    this.filter = { stream, kinds: KIND_GROUPS[kind.value] ?? [kind.value], bus: typed.bus, until: until.value && `${until.value}Z` };
+    this.filter = {
+      stream,
+      kinds: KIND_GROUPS[kind.value] ?? [kind.value],
+      bus: typed.bus,
+      until: until.value && `${until.value}Z`,
+    };
     await this.load();
     [this.key, this.changedAt] = [key, changedAt];
   }
 
   async load(before) {
-    const turn = ++this.asked, { events, older } = await source.events(this.filter, before);
+    const turn = ++this.asked,
+      { events, older } = await source.events(this.filter, before);
     if (turn !== this.asked) return;
     [this.events, this.older] = [before ? [...this.events, ...events] : events, older];
     const focused = document.activeElement.dataset.event;
@@ -41,7 +53,10 @@ class EventList {
   }
 
   focus(id) {
-    if (id) [...byId("events").querySelectorAll("a")].find((link) => link.dataset.event === id)?.focus({ preventScroll: true });
+    if (id)
+      [...byId("events").querySelectorAll("a")]
+        .find((link) => link.dataset.event === id)
+        ?.focus({ preventScroll: true });
   }
 
   row(event) {

@@ -3,15 +3,19 @@
 const POLL_MS = 1000;
 const GLOW_S = 12; // how long a sag stays lit
 
-const diagram = new Diagram(), eventList = new EventList(), detail = new Detail();
+const diagram = new Diagram(),
+  eventList = new EventList(),
+  detail = new Detail();
 const heatmap = new Heatmap(() => showDiagram());
 /** The stream on show: its name, overview, state, shape and history. */
 let shown = {};
 let answeredAt = null;
 
 async function refresh() {
-  const status = await source.status(), names = Object.keys(status.streams).sort();
-  const name = names.includes(route.get("stream")) ? route.get("stream") : names[0], overview = status.streams[name];
+  const status = await source.status(),
+    names = Object.keys(status.streams).sort();
+  const name = names.includes(route.get("stream")) ? route.get("stream") : names[0],
+    overview = status.streams[name];
   answeredAt = Date.now();
   showStreams(names, name);
   showHealth(status, overview);
@@ -36,7 +40,8 @@ async function refreshStream(name, overview) {
   const [state] = await Promise.all([source.state(name), shown.history.update(name)]);
   if (state && state.diagram_version !== shown.shape?.version) shown.shape = await source.diagram(name);
   shown.unsettled = true;
-  const buses = shown.shape?.buses, columns = shown.history.columns.get(shown.history.last)?.codes ?? buses;
+  const buses = shown.shape?.buses,
+    columns = shown.history.columns.get(shown.history.last)?.codes ?? buses;
   if (!state || state.reporting.length !== buses?.length || columns.length !== buses.length) return; // its buses have just changed
   Object.assign(shown, { overview, state, unsettled: news });
   if (diagram.shape !== shown.shape) diagram.setShape(shown.shape);
@@ -60,14 +65,32 @@ function showHealth(status, overview) {
   const { report } = EMBEDDED;
   if (overview) {
     const { dated, first_s, last_s } = overview;
-    const time = report ? `${duration(last_s - first_s)} from ${moment(first_s, dated)}` : `last frame ${moment(last_s, dated)}`;
+    const time = report
+      ? `${duration(last_s - first_s)} from ${moment(first_s, dated)}`
+      : `last frame ${moment(last_s, dated)}`;
     const frequency = !report && overview.frequency_hz && `${overview.frequency_hz.toFixed(3)} Hz`;
-    setText("overview", [report?.title, counted(overview.buses, "bus", "buses"), `${+overview.rate_fps.toPrecision(4)} frames/s`, frequency, time].filter(Boolean).join(" · "));
+    setText(
+      "overview",
+      [
+        report?.title,
+        counted(overview.buses, "bus", "buses"),
+        `${+overview.rate_fps.toPrecision(4)} frames/s`,
+        frequency,
+        time,
+      ]
+        .filter(Boolean)
+        .join(" · "),
+    );
   } else setText("overview", "");
   const age = overview && (overview.data_age_s < 2 ? "data is current" : `data ${duration(overview.data_age_s)} old`);
   if (report || !overview) setText("age", report ? "Report" : "Waiting for data", report ? "badge" : "badge warn");
   else if (overview.finished) setText("age", "Replay finished", "badge");
-  else setText("age", `${stale ? "Stale" : overview.live ? "Live" : "Replay or simulation"}: ${age}`, `badge ${stale ? "bad" : "good"}`);
+  else
+    setText(
+      "age",
+      `${stale ? "Stale" : overview.live ? "Live" : "Replay or simulation"}: ${age}`,
+      `badge ${stale ? "bad" : "good"}`,
+    );
   showAlert(status.problems.length ? `Not healthy: ${status.problems.join("; ")}.` : "", stale);
 }
 
@@ -82,21 +105,42 @@ function showAlert(text, outdated) {
 function showDiagram() {
   const { history, state, overview } = shown;
   if (!state) return;
-  const marking = (event) => ({ at: event.location ?? event.bus, label: [words(event.kind), event.fault_type, event.phases].filter(Boolean).join(" ") });
+  const marking = (event) => ({
+    at: event.location ?? event.bus,
+    label: [words(event.kind), event.fault_type, event.phases].filter(Boolean).join(" "),
+  });
   const between = (from, to) => history.about && history.peaks(history.indexAt(from), history.indexAt(to));
   let light;
   if (heatmap.pointed !== null && history.about) {
-    light = { deviation: history.peaks(heatmap.pointed, heatmap.pointed), caption: `Deviation at ${moment(history.timeOf(heatmap.pointed), overview.dated)}` };
+    light = {
+      deviation: history.peaks(heatmap.pointed, heatmap.pointed),
+      caption: `Deviation at ${moment(history.timeOf(heatmap.pointed), overview.dated)}`,
+    };
   } else if (detail.event?.stream === shown.name) {
-    const { event } = detail, onset = onsetOf(event, overview), isVoltage = event.deviation !== null;
-    const deviation = isVoltage && history.about?.step_s <= 2 ? between(onset, onset + Math.min(event.duration_s ?? 0, 1)) : null;
-    light = { ...marking(event), deviation, buses: event.buses.slice(0, isVoltage ? 3 : Infinity), groups: event.groups, caption: "Showing the open event." };
+    const { event } = detail,
+      onset = onsetOf(event, overview),
+      isVoltage = event.deviation !== null;
+    const deviation =
+      isVoltage && history.about?.step_s <= 2 ? between(onset, onset + Math.min(event.duration_s ?? 0, 1)) : null;
+    light = {
+      ...marking(event),
+      deviation,
+      buses: event.buses.slice(0, isVoltage ? 3 : Infinity),
+      groups: event.groups,
+      caption: "Showing the open event.",
+    };
   } else if (EMBEDDED.report) {
-    light = { deviation: between(overview.first_s, overview.last_s), caption: "The glow is each bus's worst deviation in the whole recording." };
+    light = {
+      deviation: between(overview.first_s, overview.last_s),
+      caption: "The glow is each bus's worst deviation in the whole recording.",
+    };
   } else {
     const recent = (event) => event && overview.last_s - onsetOf(event, overview) < GLOW_S;
     const event = state.open_events.find(({ kind }) => !DATA_KINDS.includes(kind)) ?? [state.last_sag].find(recent);
-    const lit = event?.deviation === null ? { buses: event.buses, groups: event.groups } : { deviation: between(overview.last_s - GLOW_S, overview.last_s) };
+    const lit =
+      event?.deviation === null
+        ? { buses: event.buses, groups: event.groups }
+        : { deviation: between(overview.last_s - GLOW_S, overview.last_s) };
     light = { ...(event && marking(event)), ...lit, caption: event?.summary };
   }
   diagram.show(state, light);
@@ -106,7 +150,8 @@ function showDiagram() {
 let running = Promise.resolve();
 function update() {
   return (running = running.then(refresh).catch((error) => {
-    const unreachable = error instanceof TypeError && /fetch|load failed/i.test(error.message) || error.name === "TimeoutError";
+    const unreachable =
+      (error instanceof TypeError && /fetch|load failed/i.test(error.message)) || error.name === "TimeoutError";
     const since = answeredAt ? ` What is shown is from ${moment(answeredAt / 1000, true)}.` : "";
     setText("age", unreachable ? "Disconnected" : "Error", "badge bad");
     showAlert(`${unreachable ? "The monitor does not answer." : error.message}${since} Trying again.`, true);

@@ -4,12 +4,16 @@ const MOST_QUALITY_ROWS = 100;
 
 function showQuality(buses, state, overview) {
   const frames = Math.max(1, Math.round((overview.last_s - overview.first_s) * overview.rate_fps));
-  const causes = Object.entries(state.bad_frames), sought = byId("quality-find").value.trim().toLowerCase();
+  const causes = Object.entries(state.bad_frames),
+    sought = byId("quality-find").value.trim().toLowerCase();
   const bad = buses.map((_, bus) => causes.reduce((sum, [, counts]) => sum + counts[bus], 0));
   const found = buses.flatMap((name, bus) => (name.toLowerCase().includes(sought) ? [bus] : []));
   found.sort((one, other) => state.reporting[one] - state.reporting[other] || bad[other] - bad[one] || one - other);
   const reporting = state.reporting.reduce((sum, each) => sum + each, 0);
-  setText("quality-note", `${count(reporting)} of ${counted(buses.length, "PMU", "PMUs")} reporting${overview.finished ? " at the end" : ""}`);
+  setText(
+    "quality-note",
+    `${count(reporting)} of ${counted(buses.length, "PMU", "PMUs")} reporting${overview.finished ? " at the end" : ""}`,
+  );
   setText("quality-now", overview.finished ? "At the end" : "Now");
 
   const rows = found.slice(0, MOST_QUALITY_ROWS).map((bus) => [
@@ -22,8 +26,14 @@ function showQuality(buses, state, overview) {
   const key = JSON.stringify(rows);
   if (key === showQuality.key) return;
   showQuality.key = key;
-  const cell = (text, column) => el("td", { className: column === 3 ? "number" : column === 2 && text === "no data" ? "bad" : "" }, text);
-  const rest = found.length > rows.length ? `and ${count(found.length - rows.length)} more, none worse; use Find` : found.length ? "" : "No bus has that name.";
+  const cell = (text, column) =>
+    el("td", { className: column === 3 ? "number" : column === 2 && text === "no data" ? "bad" : "" }, text);
+  const rest =
+    found.length > rows.length
+      ? `and ${count(found.length - rows.length)} more, none worse; use Find`
+      : found.length
+        ? ""
+        : "No bus has that name.";
   byId("quality").replaceChildren(
     ...rows.map((row) => el("tr", {}, ...row.map(cell))),
     ...(rest ? [el("tr", {}, el("td", { colSpan: 5, className: "note" }, rest))] : []),

@@ -14,13 +14,22 @@ const daemonSource = {
   status: async () => (await ask("status")).value,
   state: async (stream) => (await ask("state", [["stream", stream]])).value,
   diagram: async (stream) => (await ask("diagram", [["stream", stream]])).value,
-  history: async (stream, from) => (await ask("history", [["stream", stream], ["from", from]])).value,
+  history: async (stream, from) =>
+    (
+      await ask("history", [
+        ["stream", stream],
+        ["from", from],
+      ])
+    ).value,
   event: async (id) => (await ask(`events/${encodeURIComponent(id)}`)).value,
   waveform: async (id) => (await ask(`events/${encodeURIComponent(id)}/waveform`)).value,
   async events({ kinds, ...filter }, before) {
     const query = { ...filter, before, limit: EVENTS_AT_ONCE, brief: 1 };
     const { value, link } = await ask("events", [...Object.entries(query), ...kinds.map((kind) => ["kind", kind])]);
-    return { events: value.reverse(), older: link && new URLSearchParams(link.slice(1, link.indexOf(">"))).get("before") };
+    return {
+      events: value.reverse(),
+      older: link && new URLSearchParams(link.slice(1, link.indexOf(">"))).get("before"),
+    };
   },
 };
 
@@ -38,7 +47,8 @@ const reportSource = (report) => ({
         (!bus || bus === event.bus || bus === event.location) &&
         (!until || Date.parse(event.start) < Date.parse(until)),
     );
-    const end = before ?? chosen.length, start = Math.max(0, end - EVENTS_AT_ONCE);
+    const end = before ?? chosen.length,
+      start = Math.max(0, end - EVENTS_AT_ONCE);
     return { events: chosen.slice(start, end).reverse(), older: start || null };
   },
 });
@@ -56,7 +66,8 @@ class History {
     this.about = news;
     if (!news) return void (this.last = undefined);
     news.columns.forEach((index, at) => {
-      const text = atob(news.deviation[at]), codes = new Uint8Array(text.length);
+      const text = atob(news.deviation[at]),
+        codes = new Uint8Array(text.length);
       for (let bus = 0; bus < text.length; bus++) codes[bus] = text.charCodeAt(bus);
       this.columns.set(index, { codes, convergence: news.convergence[at] });
     });
