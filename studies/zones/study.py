@@ -163,11 +163,15 @@ def _fewest_zones(trial: Trial, most_percent: float, equivalent: str, seed: int,
     again, so that the error that is reported had no part in the choice."""
     changes, flows = trial.changes[: trial.fitting], trial.flows[: trial.fitting]
     choosing = replace(trial, changes=changes, flows=flows, fitting=trial.fitting - HELD_OUT)
-    errors = {}
+    errors, is_border = {}, trial.ties.areas.any()
     for k in range(2, max(2, most_zones(trial.ties)) + 1):
         zoning = Zoning.fit(trial.ties, k, seed, weights)
-        if (error := choosing.error_percent(choosing.model(zoning, equivalent))) is None:
+        model = choosing.model(zoning, equivalent)
+        if (error := choosing.error_percent(model)) is None:
             raise InputError("these tie-lines carry no net flow, so it has no error in percent: give k")
+        if is_border:  # two zones get its net flow right, and none of its lines
+            each = np.abs(choosing.predictions(model) - choosing.held_out).sum() / np.abs(choosing.held_out).sum()
+            error = max(error, 100 * float(each))
         if error <= most_percent:
             return zoning
         errors[k] = error

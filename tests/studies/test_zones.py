@@ -134,6 +134,13 @@ def test_max_error_takes_the_fewest_zones_that_meet_it():
     assert result["tie_flow_error_percent"] < 1 < fewer["tie_flow_error_percent"]
 
 
+def test_across_a_whole_border_max_error_holds_for_the_single_lines_too():
+    ties = as_json("zones", "case39", "--tie-lines", TIES["case39"], "--max-error", 1)["ties"]
+    assert sum(tie["error_mw"] for tie in ties) < 0.011 * sum(abs(tie["mean_flow_mw"]) for tie in ties)
+    ties = as_json("zones", "case118", "--max-error", 2)["ties"]
+    assert max(tie["error_mw"] / tie["guess_error_mw"] for tie in ties) < 0.1
+
+
 def test_by_default_the_ties_are_between_the_cases_areas_or_areas_that_are_found(tmp_path):
     stated = {frozenset(tie.split("-")) for tie in as_json("zones", "case39")["tie_lines"]}
     net = grid("case39").net
