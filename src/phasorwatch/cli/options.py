@@ -81,6 +81,10 @@ def flag(text: str) -> bool:
     return _TRUTHS[text.lower()]
 
 
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
 def number(low: float = -math.inf, high: float = math.inf, whole: bool = False) -> Callable[[str], float]:
     limits = f" from {low:g} to {high:g}" if high < math.inf else f" of {low:g} or more" if low > -math.inf else ""
 

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, number
+from phasorwatch.cli.meters import files
+from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, names, number
 from phasorwatch.cli.progress import progress_bar
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing, printable
@@ -46,7 +47,7 @@ COMMAND = Command(
             SEED,
         ),
         "reading": (
-            Option("columns", "the series to use; by default all that have enough whole days", metavar="A,B"),
+            Option("columns", "the series to use; by default all that have enough whole days", names, (), "A,B"),
             Option("fill_hours", "longest gap to interpolate; days with longer ones are left out", number(0, 23), 2.0),
             *TIMES,
         ),
@@ -66,7 +67,6 @@ def run(arguments: Namespace) -> None:
     from phasorwatch.studies import plots
     from phasorwatch.studies.meters.days import output
     from phasorwatch.studies.meters.days.study import representative_days
-    from phasorwatch.studies.meters.reading import read_meters
 
     for table in (arguments.out, arguments.assignment):
         plots.check_output(table, ".csv")
@@ -74,15 +74,7 @@ def run(arguments: Namespace) -> None:
         plots.check_plot(picture)
     if arguments.elbow and arguments.eps is not None:
         raise InputError("--eps fixes the number of days, so there is no elbow to draw")
-    columns = [name.strip() for name in (arguments.columns or "").split(",") if name.strip()]
-    with progress_bar("Reading") as advance:
-        readings = read_meters(
-            arguments.files,
-            columns=columns,
-            time_zone=arguments.time_zone,
-            date_order=arguments.date_order,
-            on_progress=advance,
-        )
+    readings = files.read(arguments)
     with progress_bar("Grouping days") as advance:
         result = representative_days(
             readings,
@@ -92,7 +84,7 @@ def run(arguments: Namespace) -> None:
             extremes=arguments.extreme,
             scaling=arguments.scaling,
             fill_hours=arguments.fill_hours,
-            min_coverage=0.0 if columns else 0.5,  # a series that was asked for is not dropped for its gaps
+            min_coverage=0.0 if arguments.columns else 0.5,  # a series that was asked for is not dropped for its gaps
             eps=arguments.eps,
             core_days=arguments.core_days,
             elbow=arguments.elbow is not None,

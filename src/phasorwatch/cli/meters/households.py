@@ -6,13 +6,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, flag, number
+from phasorwatch.cli.meters import files
+from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, flag, names, number
 from phasorwatch.stream.text import listing, printable
 from phasorwatch.studies.meters.households import settings as known
 
 
 def _words(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(word.strip() for word in text.split(",") if word.strip()))
+    return tuple(dict.fromkeys(names(text)))
 
 
 def _features(text: str) -> tuple[str, ...]:
@@ -99,16 +100,8 @@ def run(arguments: Namespace) -> None:
     plots.check_plot(arguments.plot)
 
     from phasorwatch.studies.meters.households.study import study
-    from phasorwatch.studies.meters.reading import read_meters
 
-    with progress_bar("Reading") as advance:
-        readings = read_meters(
-            arguments.files,
-            columns=arguments.columns,
-            time_zone=arguments.time_zone,
-            date_order=arguments.date_order,
-            on_progress=advance,
-        )
+    readings = files.read(arguments)
     with progress_bar("Grouping") as advance:
         found = study(readings, settings, advance)
     if arguments.out:

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, number
+from phasorwatch.cli.meters import files
+from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, names, number
 from phasorwatch.cli.progress import progress_bar
 from phasorwatch.stream.text import listing, printable
 
@@ -37,7 +38,7 @@ COMMAND = Command(
                 choice("grid", "none"),
                 metavar="grid|none",
             ),
-            Option("classifiers", "try only these, such as random_forest,logistic_regression", metavar="A,B"),
+            Option("classifiers", "try only these, such as random_forest,logistic_regression", names, (), "A,B"),
             Option(
                 "trees",
                 "size of each ensemble; by default 50 in the forward search, else the paper's 1,000 and 2,000",
@@ -47,9 +48,9 @@ COMMAND = Command(
             SEED,
         ),
         "reading": (
-            Option("columns", "the meters or columns to use; if names do not tell, as REAL,REACTIVE", metavar="A,B"),
+            Option("columns", "the meters or columns to use; if names do not tell, as REAL,REACTIVE", names, (), "A,B"),
             Option("attributes", "table with a row for each meter, such as its floor area", Path, metavar="FILE"),
-            Option("attribute_columns", "the attributes to use; by default all", metavar="A,B"),
+            Option("attribute_columns", "the attributes to use; by default all", names, (), "A,B"),
             *TIMES,
         ),
         "output": (
@@ -67,31 +68,22 @@ def run(arguments: Namespace) -> None:
     from phasorwatch.studies import plots
     from phasorwatch.studies.meters.power_factor import output
     from phasorwatch.studies.meters.power_factor.study import forecast_power_factor
-    from phasorwatch.studies.meters.reading import read_meters
 
     for table in (arguments.out, arguments.windows):
         plots.check_output(table, ".csv")
     plots.check_plot(arguments.plot)
-    columns = _names(arguments.columns)
-    with progress_bar("Reading") as advance:
-        readings = read_meters(
-            arguments.files,
-            columns=columns,
-            time_zone=arguments.time_zone,
-            date_order=arguments.date_order,
-            on_progress=advance,
-        )
+    readings = files.read(arguments)
     with progress_bar("Trying models") as advance:
         result = forecast_power_factor(
             readings,
             arguments.threshold,
-            columns=columns,
+            columns=arguments.columns,
             attributes=arguments.attributes,
-            attribute_columns=_names(arguments.attribute_columns),
+            attribute_columns=arguments.attribute_columns,
             day_rule=arguments.day_rule,
             protocol=arguments.protocol,
             search=arguments.search,
-            classifiers=_names(arguments.classifiers),
+            classifiers=arguments.classifiers,
             trees=arguments.trees,
             seed=arguments.seed,
             on_progress=advance,
@@ -105,10 +97,6 @@ def run(arguments: Namespace) -> None:
             write(result, path)
     found = result.to_dict()
     print(json.dumps(found) if arguments.json else "\n".join(_lines(found)))
-
-
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def _lines(found: dict[str, Any]) -> list[str]:
