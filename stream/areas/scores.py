@@ -64,8 +64,13 @@ def mean_silhouette(apart: Floats, labels: Ints) -> float:
 def silhouette(points: Floats, labels: Ints) -> float | None:
     """points is features × buses. Past a thousand buses, the score of an even sample."""
     sample = even_sample(labels, _SILHOUETTE_SAMPLE)
-    present, compact = np.unique(labels[sample], return_inverse=True)
-    return mean_silhouette(distances(points[:, sample]), compact) if 1 < len(present) < len(sample) else None
+    return silhouette_from(distances(points[:, sample]), labels[sample])
+
+
+def silhouette_from(apart: Floats, labels: Ints) -> float | None:
+    """From the distances between all points. None for one cluster, or one for each point."""
+    present, compact = np.unique(labels, return_inverse=True)
+    return mean_silhouette(apart, compact) if 1 < len(present) < len(labels) else None
 
 
 def davies_bouldin(points: Floats, labels: Ints) -> float | None:

@@ -71,7 +71,9 @@ def group(space: Space, shaping: Bools, settings: Settings) -> Grouping:
     else:
         points = _columns(sampled.values)
         partitions = {k: kmeans.cold_fit(points, k, settings.seed) for k in candidates}
-    silhouettes = {k: score for k, labels in partitions.items() if (score := silhouette(distances, labels)) is not None}
+    silhouettes = {
+        k: score for k, labels in partitions.items() if (score := scores.silhouette_from(distances, labels)) is not None
+    }
     k = _choose(partitions, silhouettes, distances) if len(silhouettes) > 1 else next(iter(silhouettes), candidates[0])
     if tree is not None:
         labels = whole[k]
@@ -81,13 +83,8 @@ def group(space: Space, shaping: Bools, settings: Settings) -> Grouping:
         )
     else:
         labels = partitions[k]
-    score, apart = silhouette(distances, labels[sample]), _all_apart(distances, _types(labels[sample]))
+    score, apart = scores.silhouette_from(distances, labels[sample]), _all_apart(distances, _types(labels[sample]))
     return Grouping(_with_the_rest(space, shaping, labels), score, silhouettes, apart, tree)
-
-
-def silhouette(distances: Floats, labels: Ints) -> float | None:
-    present, compact = np.unique(labels, return_inverse=True)
-    return scores.mean_silhouette(distances, compact) if 1 < len(present) < len(labels) else None
 
 
 def _choose(partitions: dict[int, Ints], silhouettes: dict[int, float], distances: Floats) -> int:
@@ -119,11 +116,11 @@ def _are_apart(distances: Floats, one: Ints, other: Ints) -> bool:
     centres, which a continuum fails."""
     both = np.concatenate([one, other])
     among, side = distances[np.ix_(both, both)], (np.arange(len(both)) >= len(one)).astype(int)
-    if (silhouette(among, side) or 0) < WEAK_SILHOUETTE:
+    if (scores.silhouette_from(among, side) or 0) < WEAK_SILHOUETTE:
         return False
     # The difference of the mean squared distances to two groups is linear along that line.
     along = among**2 @ np.where(side, 1 / len(other), -1 / len(one))
-    score = silhouette(np.abs(along[:, None] - along), side) or 0
+    score = scores.silhouette_from(np.abs(along[:, None] - along), side) or 0
     return bool(score > _UNBROKEN_SILHOUETTE + _CHANCE_MARGIN / np.sqrt(2 * min(len(one), len(other))))
 
 
