@@ -15,20 +15,26 @@ from phasorwatch.stream.errors import InputError
 _CONNECT_TIMEOUT_MS = 8000
 
 
-class _LastRefusal(logging.Handler):
+class _Attempts(logging.Handler):
     """kafka-python logs each failed attempt to connect, many times a second, and in the end raises a plain
-    timeout. This keeps those lines out of the log, and remembers the reason for the one message."""
+    timeout. This keeps those lines out of the log, and remembers how far they got for the one message."""
 
-    text = ""
+    tls_fault = ""
+    signing_in = False
+    """A broker has answered, and has not let the client in. Its reason cannot be waited for: kafka-python drops
+    an answer that it reads together with the hang-up after it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if found := re.search(r"\w*Authentication\w*|certificate verify failed[^(]*", record.getMessage()):
-            self.text = found[0].strip()
+        text = record.getMessage()
+        if found := re.search(r"certificate verify failed[^(]*", text):
+            self.tls_fault = found[0].strip()
+        self.signing_in = "Broker version identified" in text or (self.signing_in and not text.endswith(": Connected"))
 
 
-_refusal = _LastRefusal(logging.WARNING)
-logging.getLogger("kafka").addHandler(_refusal)
+_attempts = _Attempts()
+logging.getLogger("kafka").addHandler(_attempts)
 logging.getLogger("kafka").propagate = False
+logging.getLogger("kafka.net.connection").setLevel(logging.INFO)
 
 
 def check_name(what: str, name: str) -> None:
@@ -101,16 +107,16 @@ class Broker:
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turns a failure to connect into one message, which never holds the password."""
-        _refusal.text = ""
+        _attempts.tls_fault, _attempts.signing_in = "", False
         try:
             yield
         except errors.KafkaError as error:
-            refused = "auth" in f"{type(error).__name__} {error} {_refusal.text}".lower()
-            if refused and self.user:
+            if self.user and (_attempts.signing_in or "auth" in type(error).__name__.lower()):
                 raise InputError(
-                    f"Kafka at {self.hosts} refused user {self.user!r}: check the password and its rights"
+                    f"Kafka at {self.hosts} refused user {self.user!r}: check the password, its rights, and that the "
+                    f"listener takes {self.sasl_mechanism}"
                 ) from None
             hint = "is it running, and are its TLS and SASL settings the same as these?"
-            cause = _refusal.text or str(error)
+            cause = _attempts.tls_fault or str(error)
             cause = cause.replace(self.password, "…") if self.password else cause
             raise InputError(f"cannot use Kafka at {self.hosts} ({cause}): {hint}") from None

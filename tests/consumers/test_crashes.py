@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.net.transport import KafkaSSLTransport
 
 import phasorwatch
 from phasorwatch.broker import Broker
@@ -253,7 +254,10 @@ def test_scram_over_tls_works_and_no_secret_is_ever_shown(secure_kafka, tmp_path
         )
         wait_for(lambda: "sag" in get(monitor.port, "/api/events")[1], what="the sag")
     monkeypatch.setenv("PHASORWATCH_KAFKA_PASSWORD", "wrong-secret")
-    message = refusal("monitor", *secure_kafka, "--listen", free_port())
+    with monkeypatch.context() as busy:  # so that the refusal and the hang-up after it are always read in one go
+        receive = KafkaSSLTransport._sock_recv
+        busy.setattr(KafkaSSLTransport, "_sock_recv", lambda transport: time.sleep(0.2) or receive(transport))
+        message = refusal("monitor", *secure_kafka, "--listen", free_port())
     assert "refused user 'watcher': check the password" in message
     assert "certificate" in refusal("monitor", *secure_kafka[:2], "--kafka-tls", "--listen", free_port())
     assert "-secret" not in message + monitor.log.read_text() + succeed("config", *secure_kafka)
