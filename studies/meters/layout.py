@@ -88,7 +88,7 @@ def find_layout(table: Table) -> Layout:
     if len(time) == 1 and all(not _CLOCK.search(cell) or " 00:00" in cell for cell in examples[time[0]]):
         layout = _with_numbered_periods(layout)
     if not layout.values:
-        raise InputError("it has no column of readings")
+        raise NoSeriesError("it has no column of readings")
     return layout
 
 

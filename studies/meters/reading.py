@@ -1,13 +1,17 @@
 """Reads smart-meter files, in any of their layouts, as regular series."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from phasorwatch.producers.files import excel
 from phasorwatch.producers.files.formats import expand, naming, open_table
+from phasorwatch.producers.files.table import Table
 from phasorwatch.producers.recording import Notes
 from phasorwatch.stream.errors import InputError
-from phasorwatch.studies.meters.layout import NoSeriesError
-from phasorwatch.studies.meters.readings import Readings, regularise
+from phasorwatch.studies.meters.checks import check_choice
+from phasorwatch.studies.meters.readings import Readings, regularise, skipping
 from phasorwatch.studies.meters.sheets import read_sheet
 from phasorwatch.studies.meters.stamps import check_zone
 
@@ -18,36 +22,52 @@ def read_meters(
     columns: Sequence[str] = (),
     time_zone: str | None = None,
     date_order: str | None = None,
+    readings_are: str | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Readings:
     """paths are files, folders or patterns. columns chooses series, columns or meters, in any letter case.
 
     Stamps keep the clock time that they show. With time_zone, those in UTC or with an offset are moved to it.
+    Where intervals are mixed, readings_are says whether series without a unit in their names are energy or power.
     """
     check_zone(time_zone)
+    check_choice("date_order", date_order, ("dmy", "mdy"))
+    check_choice("readings_are", readings_are, ("energy", "power"))
     files = expand([paths] if isinstance(paths, str | Path) else paths)
     if not files:
         raise InputError("name at least one meter file")
     sizes = [path.stat().st_size + 1 for path in files]
-    notes, sheets, skipped, held, done, total = Notes(), [], [], 0, 0, sum(sizes)
+    notes, sheets, skipped, held, done, total = Notes(), [], list[InputError](), 0, 0, sum(sizes)
+
+    def advance(done: int, size: int, share: float) -> None:
+        if on_progress:
+            on_progress((done + share * size) / total)
+
     for (path, is_named), size in zip(files.items(), sizes, strict=True):
-
-        def advance(share: float, done: int = done, size: int = size) -> None:
-            if on_progress:
-                on_progress((done + share * size) / total)
-
-        try:
-            with naming(str(path)):
-                sheets.append(read_sheet(open_table(path, notes), columns, held, advance))
-            held += sum(batch.values.size for batch in sheets[-1].batches)
-        except InputError as error:
-            # A folder of readings often holds a table of the meters' attributes too.
-            if is_named or not isinstance(error.__cause__, NoSeriesError):
-                raise
-            skipped.append(error)
+        for table in _tables(path, notes, skipped):
+            tab = table.name.removeprefix(str(path)).removeprefix(":")
+            is_optional = bool(tab) or not is_named
+            with skipping(table.name, is_optional, skipped):
+                sheet = read_sheet(table, columns, held, partial(advance, done, size))
+                sheets.append(replace(sheet, stem=path.stem if tab else sheet.stem, tab=tab, is_optional=is_optional))
+                held += sum(batch.values.size for batch in sheet.batches)
         done += size
     if not sheets:
         raise skipped[0]
-    return regularise(
-        sheets, columns, time_zone, date_order, [*notes.lines.values(), *(f"skipped {error}" for error in skipped)]
-    )
+    remarks = [*notes.lines.values(), *(f"skipped {error}" for error in skipped)]
+    return regularise(sheets, remarks, columns, time_zone, date_order, readings_are)
+
+
+def _tables(path: Path, notes: Notes, skipped: list[InputError]) -> Iterator[Table]:
+    """Of a workbook, each sheet that has a header and numbers."""
+    with naming(str(path)):
+        if not excel.is_workbook(path):
+            yield open_table(path, notes)
+            return
+        for sheet in (sheets := excel.sheets(path)):
+            try:
+                yield excel.SheetTable(*sheet)
+            except InputError as error:
+                if len(sheets) == 1:
+                    raise
+                skipped.append(error)

@@ -1,7 +1,8 @@
 """Meter readings on a regular grid of whole days, with a count of all that was wrong with them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,13 +11,18 @@ import numpy as np
 import pandas as pd
 
 from phasorwatch.producers.files.formats import naming
+from phasorwatch.stream.arrays import Bools, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.frame_table import FrameTable
-from phasorwatch.studies.meters.grid import Filled, Grid, fill, lay_out
+from phasorwatch.studies.meters.grid import Grid, grids_of
+from phasorwatch.studies.meters.intervals import commonest_step_ns, whole_sheets
+from phasorwatch.studies.meters.layout import NoSeriesError
+from phasorwatch.studies.meters.merging import merged
 from phasorwatch.studies.meters.naming import name_series
-from phasorwatch.studies.meters.sheets import Sheet, read_sheet
-from phasorwatch.studies.meters.stamps import DAY_NS, Stamps, check_zone
+from phasorwatch.studies.meters.quantities import adds_up
+from phasorwatch.studies.meters.sheets import Sheet, read_sheet, stamps_of
+from phasorwatch.studies.meters.stamps import DAY_NS, Stamps
 
 # Where clocks change, they nearly all do so before four on a Sunday of these months.
 _SUNDAY, _CHANGE_MONTHS, _CHANGE_HOURS = 6, (3, 4, 9, 10, 11), 4
@@ -28,15 +34,15 @@ class Readings:
     """A DataFrame with a float column for each series. Its index is local clock time, labels the starts of the
     intervals, and covers whole days. NaN is missing."""
     per_day: int
-    counts: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    quantities: list[str] = field(default_factory=list)
+    at_ends: bool
+    """The stamps closed their intervals, so a running total includes its own."""
+    counts: dict[str, int]
+    notes: list[str]
+    quantities: list[str]
     """The columns of series that are named <meter>.<column>."""
 
     @classmethod
-    def of(
-        cls, frame: Any, *, columns: Sequence[str] = (), time_zone: str | None = None, date_order: str | None = None
-    ) -> "Readings":
+    def of(cls, frame: Any, *, columns: Sequence[str] = ()) -> "Readings":
         """From a DataFrame in any layout that a file may have. The times may be its index.
 
         >>> times = pd.to_datetime(["2026-01-01 00:00", "2026-01-01 06:00", "2026-01-01 18:00"])
@@ -45,103 +51,102 @@ class Readings:
         """
         if isinstance(frame, Readings):
             return frame
-        check_zone(time_zone)
         table = FrameTable(frame)
         with naming(table.name):
             sheet = read_sheet(table, columns, 0, lambda share: None)
-        return regularise([sheet], columns, time_zone, date_order, [])
+        return regularise([sheet], [], columns)
 
 
 def regularise(
-    sheets: list[Sheet], columns: Sequence[str], time_zone: str | None, date_order: str | None, notes: list[str]
+    sheets: list[Sheet],
+    notes: list[str],
+    columns: Sequence[str],
+    time_zone: str | None = None,
+    date_order: str | None = None,
+    readings_are: str | None = None,
 ) -> Readings:
-    stamps = _stamps(sheets, time_zone, date_order)
-    grid = lay_out(sheets, stamps)
-    names, rows, quantities = name_series(sheets, grid.slots, columns)
-    filled = fill(grid, sheets, rows, len(names))
-    if not filled.present.any():
-        raise InputError(f"{sheets[0].source}: there are no readings in {listing(names)}")
-    changed, skipped, doubled = _clock_changes(grid, filled, stamps, time_zone)
-    by_day = np.isnan(filled.values).reshape(len(names), grid.days, grid.per_day)
+    """notes are added to."""
+    sheets, stamps, steps_ns = _timed(sheets, stamps_of(sheets, time_zone, date_order), notes)
+    parts = whole_sheets(sheets, stamps, steps_ns)
+    series = name_series(sheets, parts, columns)
+    parts = [replace(part, rows=rows) for part, rows in zip(parts, series.rows, strict=True) if rows.max() >= 0]
+    at_ends = any(part.at_ends for part in parts)
+
+    def is_energy(row: int) -> bool | None:
+        told = adds_up(series.columns[row])
+        return readings_are == "energy" if told is None and readings_are else told
+
+    grid, mixed = merged(grids_of(parts, len(series.labels)), series.labels, is_energy, at_ends)
+    if not grid.present.any():
+        raise InputError(f"{sheets[0].source}: there are no readings in {listing(series.labels)}")
+    changed, skipped, doubled = _clock_changes(grid, stamps, time_zone)
+    by_day = np.isnan(grid.values).reshape(-1, grid.per_day)
     counts = {
-        "missing_readings": int((len(names) - filled.present)[~skipped].sum()),
-        "repeated_rows": _in_rows(int(filled.repeats[~doubled].sum()), sheets[0], rows[0]),
-        "conflicting_readings": int((~doubled[filled.conflicts]).sum()),
-        "untimed_readings": filled.untimed,
+        "missing_readings": int((len(grid.rows) - grid.present)[~skipped].sum()),
+        "repeated_rows": _in_rows(int(grid.repeats[~doubled].sum()), sheets[0], series.rows[0]),
+        "conflicting_readings": int((~doubled[grid.conflicts]).sum()),
+        "untimed_readings": grid.untimed,
         "daylight_saving_days": changed,
-        "empty_days": int(by_day.all(axis=2).sum()),
+        "empty_days": int(by_day.all(axis=1).sum()),
     }
-    notes = [*notes, *grid.notes]
-    if words := dict.fromkeys(sheet.layout.titles[column] for sheet in sheets for column in sheet.layout.words):
-        notes.append(f"columns of text were left out: {listing(list(words))}")
-    if 2 * counts["conflicting_readings"] > filled.present.sum():
-        notes.append("most times have several readings, which were averaged; is a column of meter names missing?")
-    if changed:
-        notes.append(
-            "where clocks change, the skipped hour is missing and the repeated hour is the mean of its two passes"
-        )
-    if any(sheet.layout.across and sheet.layout.across[0].isdecimal() for sheet in sheets):
-        notes.append("the numbered columns were read as the intervals of a day")
-    index = pd.date_range(
-        pd.Timestamp(grid.first_day * DAY_NS),
-        periods=grid.days * grid.per_day,
-        freq=pd.Timedelta(grid.step_ns),
-        name="time",
-    )
-    return Readings(pd.DataFrame(filled.values.T, index, names, copy=False), grid.per_day, counts, notes, quantities)
+    words = dict.fromkeys(sheet.layout.titles[column] for sheet in sheets for column in sheet.layout.words)
+    remarks = {
+        "stamps mark the ends of their intervals; readings are labelled by the starts": at_ends,
+        f"columns of text were left out: {listing(list(words))}": words,
+        "most times have several readings, which were averaged; is a column of meter names missing?": (
+            2 * counts["conflicting_readings"] > grid.present.sum()
+        ),
+        "where clocks change, the skipped hour is missing and the repeated hour is the mean of its two passes": changed,
+        "the numbered columns were read as the intervals of a day": any(
+            sheet.layout.across and sheet.layout.across[0].isdecimal() for sheet in sheets
+        ),
+    }
+    notes += [*mixed, *(remark for remark, applies in remarks.items() if applies)]
+    first, step = pd.Timestamp(grid.days[0] * DAY_NS), pd.Timedelta(grid.step_ns)
+    index = pd.date_range(first, periods=len(grid.present), freq=step, name="time")
+    frame = pd.DataFrame(grid.values.T, index, series.labels, copy=False)
+    return Readings(frame, grid.per_day, at_ends, counts, notes, series.quantities)
 
 
-def _stamps(sheets: list[Sheet], time_zone: str | None, date_order: str | None) -> list[Stamps]:
-    """The longest table goes first, and settles day and month for those too short to show their order."""
-    found: dict[int, Stamps] = {}
-    order = sorted(range(len(sheets)), key=lambda at: -len(sheets[at].time_cells))
-    for before, at in zip([None, *order], order, strict=False):
-        sheet = sheets[at]
-        if (
-            before is not None
-            and sheet.layout == sheets[before].layout
-            and sheet.time_cells.equals(sheets[before].time_cells)
-        ):
-            found[at] = found[before]
-            continue
-        with naming(sheet.source):
-            try:
-                found[at] = sheet.stamps(time_zone, date_order)
-            except InputError:
-                shown = (
-                    None if date_order or before is None else _shown_order(sheets[order[0]], found[order[0]], time_zone)
-                )
-                if shown is None:
-                    raise
-                found[at] = sheet.stamps(time_zone, shown)
-    return [found[at] for at in range(len(sheets))]
+def _timed(sheets: list[Sheet], stamps: list[Stamps], notes: list[str]) -> tuple[list[Sheet], list[Stamps], list[int]]:
+    """The sheets that hold series, with their stamps and intervals. One of monthly totals does not."""
+    steps_ns, skipped = {}, list[InputError]()
+    for at, sheet in enumerate(sheets):
+        with skipping(sheet.source, sheet.is_optional, skipped):
+            steps_ns[at] = commonest_step_ns(sheet, stamps[at].clock_ns)
+    if not steps_ns:
+        raise skipped[0]
+    notes += [f"skipped {error}" for error in skipped]
+    return [sheets[at] for at in steps_ns], [stamps[at] for at in steps_ns], list(steps_ns.values())
 
 
-def _shown_order(sheet: Sheet, stamps: Stamps, time_zone: str | None) -> str | None:
-    orders = []
-    for order in ("dmy", "mdy"):
-        try:
-            orders += [order] * np.array_equal(sheet.stamps(time_zone, order).clock_ns, stamps.clock_ns)
-        except InputError:
-            continue
-    return orders[0] if len(orders) == 1 else None
+@contextmanager
+def skipping(source: str, is_optional: bool, skipped: list[InputError]) -> Iterator[None]:
+    """Beside the readings, a folder or workbook often holds a table of attributes, totals or remarks."""
+    try:
+        with naming(source):
+            yield
+    except InputError as error:
+        if not (is_optional and isinstance(error.__cause__, NoSeriesError)):
+            raise
+        skipped.append(error)
 
 
-def _in_rows(readings: int, sheet: Sheet, places: Any) -> int:
+def _in_rows(readings: int, sheet: Sheet, places: Ints) -> int:
     """A repeated row repeats a reading in each of its columns."""
     series = sheet.batches[0].series[:, 0]
     return -(-readings // (len(sheet.layout.across) or max(1, int((places[series] >= 0).sum()))))
 
 
-def _clock_changes(grid: Grid, filled: Filled, stamps: list[Stamps], time_zone: str | None) -> tuple[int, Any, Any]:
+def _clock_changes(grid: Grid, stamps: list[Stamps], time_zone: str | None) -> tuple[int, Bools, Bools]:
     """The number of daylight-saving days, and which slots they skip and repeat."""
     hour = grid.per_day // 24
-    present, repeats = (each.reshape(grid.days, grid.per_day) for each in (filled.present, filled.repeats))
-    skipped, doubled = np.zeros((2, grid.days, grid.per_day), bool)
+    present, repeats = (each.reshape(-1, grid.per_day) for each in (grid.present, grid.repeats))
+    skipped, doubled = np.zeros((2, *present.shape), bool)
     stated, count = frozenset().union(*(each.changed_days for each in stamps)), 0
-    for day in range(grid.days if hour else 0):
-        when = date(1970, 1, 1) + timedelta(grid.first_day + day)
-        known = grid.first_day + day in stated
+    for day, number in enumerate(grid.days if hour else ()):
+        when = date(1970, 1, 1) + timedelta(number)
+        known = number in stated
         if known or (
             _zone_changes(when, time_zone) if time_zone else when.weekday() == _SUNDAY and when.month in _CHANGE_MONTHS
         ):

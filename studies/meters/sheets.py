@@ -5,6 +5,7 @@ distinct one is parsed once, afterwards.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from phasorwatch.producers.files.formats import naming
 from phasorwatch.producers.files.table import Table
 from phasorwatch.producers.files.timed_table import as_matrix
 from phasorwatch.producers.files.times import NO_TIME
@@ -52,6 +54,10 @@ class Sheet:
     batches: list[Batch] = field(default_factory=list)
     time_cells: Any = None
     """Distinct, in the order of their first rows."""
+    tab: str = ""
+    """Its name in a workbook of several."""
+    is_optional: bool = False
+    """It is one of a folder or workbook, and may be about something else."""
 
     def stamps(self, time_zone: str | None, date_order: str | None) -> Stamps:
         layout = self.layout
@@ -69,6 +75,33 @@ class Sheet:
         return Stamps(
             np.where(days_ns == NO_TIME, NO_TIME, days_ns + within_day.clock_ns).ravel(), within_day.mark_ends
         )
+
+
+def stamps_of(sheets: list[Sheet], time_zone: str | None, date_order: str | None) -> list[Stamps]:
+    """The longest table goes first, and settles day and month for those too short to show their order."""
+    order = sorted(range(len(sheets)), key=lambda at: -len(sheets[at].time_cells))
+    found: dict[int, Stamps] = {}
+    for before, at in zip([order[0], *order], order, strict=False):
+        sheet = sheets[at]
+        if found and sheet.layout == sheets[before].layout and sheet.time_cells.equals(sheets[before].time_cells):
+            found[at] = found[before]
+            continue
+        with naming(sheet.source):
+            try:
+                found[at] = sheet.stamps(time_zone, date_order)
+            except InputError:
+                if date_order or not found or not (shown := _shown_order(sheets[order[0]], found[order[0]], time_zone)):
+                    raise
+                found[at] = sheet.stamps(time_zone, shown)
+    return [found[at] for at in range(len(sheets))]
+
+
+def _shown_order(sheet: Sheet, stamps: Stamps, time_zone: str | None) -> str | None:
+    orders = []
+    for order in ("dmy", "mdy"):
+        with suppress(InputError):
+            orders += [order] * np.array_equal(sheet.stamps(time_zone, order).clock_ns, stamps.clock_ns)
+    return orders[0] if len(orders) == 1 else None
 
 
 class _Numbering:
@@ -133,23 +166,16 @@ def read_sheet(table: Table, wanted: Sequence[str], held: int, on_progress: Call
     if not rows:
         raise InputError("it has no rows")
     sheet.time_cells = times.cells if layout.time else pa.array([UNDATED])
-    keys = (
-        pc.cast(meters.cells, pa.string()).to_pylist()
-        if layout.keys
-        else [""]
-        if layout.time
-        else map(str, range(1, rows + 1))
-    )
-    titles = (
-        [""] if layout.across else _distinct([layout.titles[column] or f"column {column + 1}" for column in columns])
-    )
-    for key in keys:
-        name, _, channel = (part.strip() for part in (key or "").partition(JOINT))
-        name = name or "(unnamed)" * bool(layout.keys)
-        sheet.names += [
-            Name(name, channel if channel and len(titles) == 1 else f"{channel}.{title}" if channel else title)
-            for title in titles
-        ]
+    titles = [""] if layout.across else _distinct([layout.titles[at] or f"column {at + 1}" for at in columns])
+    if layout.keys:
+        for key in pc.cast(meters.cells, pa.string()).to_pylist():
+            name, _, channel = (part.strip() for part in (key or "").partition(JOINT))
+            below = [channel] if channel and len(titles) == 1 else [f"{channel}." * bool(channel) + t for t in titles]
+            sheet.names += [Name(name or "(unnamed)", column) for column in below]
+    elif layout.time:
+        sheet.names = [Name("", title) for title in titles]
+    else:
+        sheet.names = [Name(str(row + 1), "") for row in range(rows)]
     return sheet
 
 

@@ -10,6 +10,7 @@ from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.meters import sheets
 from phasorwatch.studies.meters.reading import read_meters
 from phasorwatch.studies.meters.readings import Readings
+from tests.support.commands import as_json, refusal
 from tests.support.services import recordings
 
 HALF_HOUR = pd.Timedelta("30min")
@@ -191,13 +192,133 @@ def test_daylight_saving_shifts_no_day(tmp_path, spelling, start, hours):
     assert {name: count for name, count in readings.counts.items() if count} == {"daylight_saving_days": 1}
 
 
-def test_daily_readings_and_mixed_intervals(tmp_path):
+def test_daily_readings(tmp_path):
     daily = known(days=30, step="D")
     same(read_text(tmp_path, daily.to_csv()), daily)
-    fine, coarse = known(step="15min", names=["a"]), known(step="h", names=["b"])
+
+
+def five_minutes(days=6):
+    return known(days=days, step="5min").fillna(1)
+
+
+def mixed(how, at_ends=False):
+    """Meter a reads quarter-hours, b hours, and c half-hours that turn into quarter-hours and then hours."""
+    fine, series = five_minutes(), {}
+    for name, steps in {"a": ["15min"] * 3, "b": ["1h"] * 3, "c": ["30min", "15min", "1h"]}.items():
+        thirds = [fine[name].iloc[at * 576 :][:576].resample(step).agg(how) for at, step in enumerate(steps)]
+        series[name] = pd.concat(third.shift(int(at_ends), third.index.freq) for third in thirds)
+    return pd.DataFrame(series).rename_axis("time")
+
+
+def write_mixed(folder, table, layout, unit):
+    rows = table.reset_index().melt("time", var_name="meter", value_name=unit).dropna()
+    if layout == "wide":
+        table.add_suffix(f" {unit}").to_csv(folder / "m.csv")
+    elif layout == "file a meter":
+        for name, own in rows.groupby("meter"):
+            own.drop(columns="meter").to_csv(folder / f"{name}.csv", index=False)
+    else:
+        (rows if layout == "long" else rows.sample(frac=1, random_state=0)).to_csv(folder / "m.csv", index=False)
+
+
+@pytest.mark.parametrize("at_ends", [False, True])
+@pytest.mark.parametrize("layout", ["wide", "long", "shuffled", "file a meter"])
+@pytest.mark.parametrize(("unit", "how"), [("kWh", "sum"), ("kW", "mean")])
+def test_mixed_intervals_add_up_energy_and_average_power(tmp_path, unit, how, layout, at_ends):
+    write_mixed(tmp_path, mixed(how, at_ends), layout, unit)
+    readings = read_meters([tmp_path])
+    expected = five_minutes().resample("h").agg(how)
+    same(readings, expected.add_suffix(f" {unit}") if layout == "wide" else expected)
+    assert not any(readings.counts.values())
+    assert "intervals of 15 min, 30 min, 1 h are mixed" in readings.notes[0]
+
+
+def test_mixed_intervals_without_a_unit_are_refused_until_it_is_stated(tmp_path):
+    fine, coarse = known(step="15min", names=["a"]).fillna(1), known(step="h", names=["b"])
     fine.to_csv(tmp_path / "m.csv")
     coarse.to_csv(tmp_path / "n.csv")
-    same(read_meters([tmp_path]), fine.resample("h").mean().join(coarse))
+    assert "whether a is energy" in (message := refusal("meters", "days", tmp_path))
+    assert "--readings-are" in message
+    same(read_meters([tmp_path], readings_are="power"), fine.resample("h").mean().join(coarse))
+    same(read_meters([tmp_path], readings_are="energy"), fine.resample("h").sum().join(coarse))
+    same(read_meters([tmp_path], columns=["a"]), fine)
+    found = as_json("meters", "days", tmp_path, "--readings-are", "energy")
+    assert found["series"]["a"]["total"] == pytest.approx(fine["a"].sum())
+
+
+@pytest.mark.parametrize(("before", "after", "both"), [(30, 15, 30), (10, 15, 30), (20, 15, 60), (60, 5, 60)])
+@pytest.mark.parametrize("days_before", [1, 5])
+def test_a_meter_that_is_changed_during_an_outage(before, after, both, days_before):
+    fine = five_minutes(7)[["a"]].set_axis(["kwh"], axis=1)
+    old, new = fine.iloc[: days_before * 288], fine.iloc[days_before * 288 + 144 :]
+    readings = Readings.of(pd.concat([old.resample(f"{before}min").sum(), new.resample(f"{after}min").sum()]))
+    same(readings, pd.concat([old, new]).resample(f"{both}min").sum(min_count=1))
+
+
+def test_mixed_intervals_with_gaps_repeats_and_two_exports_of_one_time(tmp_path):
+    fine = known(step="15min", names=["kwh"]).fillna(1).assign(meter="a")
+    holed = pd.concat([fine.drop(fine.index[[4, 8, 9, 10]]), fine[20:21]])
+    holed.to_csv(tmp_path / "quarters.csv")
+    expected = fine[["kwh"]].resample("h").sum()
+    expected[48:].assign(meter="a").to_csv(tmp_path / "hours.csv")
+    expected.iloc[1:3, 0] = fine["kwh"].iloc[5:8].mean() * 4, np.nan
+    readings = read_meters([tmp_path])
+    same(readings, expected.set_axis(["a"], axis=1))
+    assert (readings.counts["missing_readings"], readings.counts["repeated_rows"]) == (1, 1)
+
+
+@pytest.mark.parametrize("at_ends", [False, True])
+def test_running_totals_at_mixed_intervals_are_not_added_up(at_ends):
+    def totals(use):
+        return 900 + use.fillna(0).cumsum().where(use.notna()) - use * (not at_ends)
+
+    same(Readings.of(totals(mixed("sum", at_ends))), totals(five_minutes().resample("h").sum()))
+
+
+def test_a_daily_meter_does_not_cost_the_others_their_hours():
+    frame = known(days=30, step="h")
+    readings = Readings.of(long(frame.assign(c=frame["c"].resample("D").sum())).dropna())
+    same(readings, frame.assign(c=np.nan))
+    assert readings.notes == ["readings 24 h apart were left out, since most are closer: c"]
+
+
+@pytest.mark.parametrize("lost", [0.1, 0.5, 0.7, 0.9])
+def test_lost_readings_are_no_longer_interval(lost):
+    frame = known(days=365)
+    frame = frame.mask((np.random.default_rng(0).random(frame.shape) < lost) & [False, True, True])
+    same(Readings.of(long(frame).dropna()), frame)
+
+
+def test_meters_whose_clocks_disagree_keep_their_intervals():
+    frame = known()
+    rows = long(frame)
+    rows.loc[rows.meter == "b", "time"] += pd.Timedelta("15min")
+    same(
+        Readings.of(rows[(rows.meter == "b") | (rows.time < frame.index[-1])]),
+        frame.mask((frame.index == frame.index[-1])[:, None] & [True, False, True]),
+    )
+
+
+def workbook(path, **tables):
+    with pd.ExcelWriter(path) as book:
+        for name, table in tables.items():
+            table.to_excel(book, sheet_name=name)
+
+
+def test_a_workbooks_sheets_are_periods_or_meters_and_the_rest_are_skipped(tmp_path):
+    frame = known()
+    months = pd.DataFrame({"a": [90.5, 80.5]}, pd.to_datetime(["2025-01-01", "2025-02-01"]).rename("month"))
+    others = {"Read me": pd.Series({"Source": "The utility"}), "Areas": pd.Series({"a": 50, "b": 70}, name="area")}
+    workbook(tmp_path / "periods.xlsx", **others, First=frame[:96], Second=frame[96:], Months=months)
+    readings = read_meters([tmp_path / "periods.xlsx"])
+    same(readings, frame)
+    assert [note.split(":")[1] for note in readings.notes] == ["Read me", "Areas", "Months"]
+    workbook(tmp_path / "meters.xlsx", **{name: frame[name].rename("kwh") for name in frame})
+    same(read_meters([tmp_path / "meters.xlsx"]), frame)
+    for name in frame:
+        own = frame[name].rename("kwh")
+        workbook(tmp_path / f"{name}.xlsx", First=own[:96], Second=own[96:])
+    same(read_meters([tmp_path / "?.xlsx"]), frame)
 
 
 def test_a_reset_clock_and_a_total_are_left_out(tmp_path):

@@ -157,6 +157,12 @@ def test_windows_equal_a_plain_calculation_on_random_readings_with_gaps(seed):
     np.testing.assert_allclose(found.iloc[:, 2:].to_numpy(float), np.array(list(rows.values()), float), atol=1e-5)
 
 
+def test_registers_read_as_their_intervals_end_give_the_same_days():
+    frame = planted(coin(1, 26), per_day=4).set_axis(["kWh", "kvarh"], axis=1)
+    totals = (5000 + frame.cumsum()).shift(freq="6h")
+    np.testing.assert_allclose(quickly(totals).history.lowest_day[0, 1:], quickly(frame).history.lowest_day[0, 1:])
+
+
 def test_scores_equal_scikit_learn():
     rng = np.random.default_rng(0)
     truth, probability = rng.random(200) < 0.3, rng.random(200)
@@ -272,7 +278,7 @@ def test_idle_days_are_not_gaps_and_a_last_morning_does_not_move_the_weeks():
         (np.ones((2, 20)), (), "only one class: every week"),
         (np.arange(30)[None] == 9, ("--protocol", "paper"), "one class has 1"),
         (coin(2, 20), ("--threshold", "1"), "above 0 and below 1"),
-        (coin(2, 20), ("--classifiers", "oracle"), "not oracle"),
+        (coin(2, 20), ("--classifiers", "oracle"), "not 'oracle'"),
     ],
 )
 def test_refusals_say_why(tmp_path, low, options, message):

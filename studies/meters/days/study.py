@@ -1,7 +1,6 @@
 """From series to representative days: clean, set the extreme days aside, group the rest, and represent each group."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from phasorwatch.stream.areas.kmeans import nearest_members
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
+from phasorwatch.studies.meters.checks import check_choice, check_count
 from phasorwatch.studies.meters.days import grouping
 from phasorwatch.studies.meters.days.cleaning import whole_days
 from phasorwatch.studies.meters.days.extremes import extreme_days
@@ -22,11 +22,6 @@ _ELBOW_K = 30  # energy system models seldom afford more
 _CURVE_SHARE = 0.8  # of the work, for the progress bar
 _HEAVY_PEAKS = 0.2  # a duration-curve error over this share of the centroids' comes mostly from repeated peaks
 _WORTH_A_DAY = 0.5  # one cluster fewer costs reconstruction, so it must at least halve that error
-_CHOICES = {
-    "method": grouping.METHODS,
-    "representation": ("centroid", "real", "duration"),
-    "scaling": ("range", "standard"),
-}
 
 
 def representative_days(
@@ -57,9 +52,13 @@ def representative_days(
     >>> representative_days(load).weights.tolist()
     [10, 4]
     """
-    _check(k, eps, core_days, fill_hours, min_coverage, method=method, representation=representation, scaling=scaling)
+    check_count("k", k, 1, MOST_K)
+    check_choice("method", method, grouping.METHODS)
+    check_choice("representation", representation, ("centroid", "real", "duration"))
+    check_choice("scaling", scaling, ("range", "standard"))
+    _check_ranges(method, eps, core_days, fill_hours, min_coverage)
     progress = on_progress or (lambda share: None)
-    readings = series if isinstance(series, Readings) else Readings.of(series)
+    readings = Readings.of(series)
     data = whole_days(readings, fill_hours, min_coverage)
     notes = [*readings.notes, *data.notes]
     ranges = np.ptp(data.values, axis=(0, 2))
@@ -115,16 +114,9 @@ def representative_days(
     return result
 
 
-def _check(
-    k: int | None, eps: float | None, core_days: int, fill_hours: float, min_coverage: float, **chosen: str
-) -> None:
-    for name, allowed in _CHOICES.items():
-        if chosen[name] not in allowed:
-            raise InputError(f"{name} must be one of {', '.join(allowed)}, not {chosen[name]!r}")
-    if k is not None and not (isinstance(k, Integral) and 1 <= k <= MOST_K):
-        raise InputError(f"k must be a whole number from 1 to {MOST_K}, not {k!r}")
-    if eps is not None and chosen["method"] != "dbscan":
-        raise InputError(f"eps is DBSCAN's radius, and means nothing to {chosen['method']}")
+def _check_ranges(method: str, eps: float | None, core_days: int, fill_hours: float, min_coverage: float) -> None:
+    if eps is not None and method != "dbscan":
+        raise InputError(f"eps is DBSCAN's radius, and means nothing to {method}")
     if (eps is not None and not eps > 0) or core_days < 1:
         raise InputError("eps and core_days must be above 0")
     if not (0 <= fill_hours < 24 and 0 <= min_coverage <= 1):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from phasorwatch.stream.arrays import Floats, kernel
 from phasorwatch.stream.errors import InputError
@@ -50,21 +49,6 @@ def _whitened(points: Floats) -> Floats:
     return np.asarray(points @ axes[:, kept] / np.sqrt(variances[kept])) if kept.any() else points
 
 
-def frechet(one: ArrayLike, other: ArrayLike) -> float:
-    """The discrete Fréchet distance of two curves, each a list of numbers or of points.
-
-    >>> frechet([[1, 1], [2, 1], [2, 2]], [[2, 2], [0, 1], [2, 4]])
-    2.0
-    """
-    first, second = (np.asarray(curve, float) for curve in (one, other))
-    first, second = (np.ascontiguousarray(curve[:, None] if curve.ndim == 1 else curve) for curve in (first, second))
-    if not (first.ndim == second.ndim == 2 and first.size and second.size and first.shape[1] == second.shape[1]):
-        raise InputError("two curves need at least one point each, and the same number of coordinates")
-    if not (np.isfinite(first).all() and np.isfinite(second).all()):
-        raise InputError("a curve has a missing or infinite point")
-    return float(_frechet_to_many(first, second[:, :, None].copy())[0])
-
-
 def frechet_distances(rows: Floats, on_progress: Callable[[float], None]) -> Floats:
     """households × households. A row is a curve of (position, value): on values alone, a morning peak would be
     the same as an evening peak."""
@@ -74,14 +58,15 @@ def frechet_distances(rows: Floats, on_progress: Callable[[float], None]) -> Flo
     by_point = curves.transpose(1, 2, 0)
     distances = np.zeros((count, count))
     for row in range(1, count):
-        distances[row, :row] = _frechet_to_many(np.ascontiguousarray(curves[row]), by_point[:, :, :row].copy())
+        distances[row, :row] = frechet_to_many(np.ascontiguousarray(curves[row]), by_point[:, :, :row].copy())
         on_progress(((row + 1) / count) ** 2)
     return distances + distances.T
 
 
 @kernel
-def _frechet_to_many(curve: Floats, others: Floats) -> Floats:
-    """Eiter and Mannila's recursion. others is points × coordinates × curves, so that the inner loops vectorise."""
+def frechet_to_many(curve: Floats, others: Floats) -> Floats:
+    """The discrete Fréchet distance, by Eiter and Mannila's recursion. curve is points × coordinates, and
+    others is points × coordinates × curves, so that the inner loops vectorise."""
     length, coordinates, count = others.shape
     above, leash = np.full((length + 1, count), np.inf), np.full((length + 1, count), np.inf)
     above[0] = 0

@@ -8,6 +8,7 @@ from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.meters.households import serial
 from phasorwatch.studies.meters.households.loads import Loads, intervals_within, mean_of
+from phasorwatch.studies.meters.quantiles import quantiles
 
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 HOURS = 24  # a kettle at 7:10 or at 7:40 is the same habit
@@ -49,7 +50,7 @@ def describe(loads: Loads, feature: str, lags: int | None, keep_size: bool, on_p
         case "monthly":
             return shape(_monthly(loads, gathered(lambda days: days, 1)))
         case "percentiles":
-            return shape(gathered(_percentiles))
+            return shape(gathered(lambda series: quantiles(series, np.array(PERCENTILES) / 100)))
         case "periodogram":
             return np.sqrt(gathered(lambda series: serial.band_shares(series, per_day)))
     length = per_day * len(loads.dates)
@@ -80,11 +81,3 @@ def _monthly(loads: Loads, days: Floats) -> Floats:
     means = means[:, ~np.isnan(means).all(axis=0)]
     usual = np.nanmean(means / loads.sizes[:, None], axis=0)
     return np.where(np.isnan(means), loads.sizes[:, None] * usual, means)
-
-
-def _percentiles(series: Floats) -> Floats:
-    """As numpy.nanpercentile, which takes one row at a time."""
-    ordered = np.sort(series, axis=1)
-    places = ((~np.isnan(series)).sum(axis=1, keepdims=True) - 1) * np.array(PERCENTILES) / 100
-    low, high = (np.take_along_axis(ordered, each(places).astype(int), 1) for each in (np.floor, np.ceil))
-    return np.asarray(low + (high - low) * (places % 1))

@@ -62,7 +62,9 @@ def group(space: Space, shaping: Bools, settings: Settings) -> Grouping:
         raise InputError(
             f"too little data: {settings.k} groups need as many households that differ, and there are {distinct}"
         )
-    candidates = [settings.k] if settings.k else list(range(2, min(settings.max_k, distinct, count - 1) + 1)) or [1]
+    candidates = (
+        [settings.k] if settings.k else list(range(2, min(settings.max_groups, distinct, count - 1) + 1)) or [1]
+    )
     tree = None
     if settings.chosen_linkage:
         tree = hierarchy.linkage(fitted.condensed(), settings.chosen_linkage)

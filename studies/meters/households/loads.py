@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
+from phasorwatch.studies.meters.readings import Readings
+from phasorwatch.studies.meters.registers import are_running_totals, use_of
 
 # A reading a hundred times the peak of the third-highest day (in a year, the seventh) is an error code such as 9999.
 _SPIKE_RATIO, _LEAST_SPIKE_DAYS, _SPIKE_DAY_SHARE = 100, 3, 0.02
 _SUSPECT_RATIO = 30  # of the highest reading to the mean, which the spike itself raises
 _BLOCK_CELLS = 1_000_000  # households are taken a few at a time, so that no copy of all readings is made
-_LEAST_COUNTER_READINGS = 24
-_MOST_COUNTER_FALLS = 0.002  # a counter falls only when it rolls over or the meter is changed
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Loads:
     """The series that are taken."""
     is_counter: Bools
     """For each series: it holds a register's running total."""
+    at_ends: bool
+    """Such totals were read as their intervals ended."""
     ceilings: Floats
     """For each series: readings of a greater magnitude are errors."""
     spikes: Ints
@@ -36,13 +38,14 @@ class Loads:
     """The mean of the absolute readings, so that a roof's export does not cancel the house's use."""
 
     @classmethod
-    def of(cls, values: Floats, dates: Ints) -> "Loads":
-        series, _, per_day = values.shape
+    def of(cls, readings: Readings) -> "Loads":
+        flat, per_day = readings.frame.to_numpy().T, readings.per_day
+        series, values = len(flat), flat.reshape(len(flat), -1, per_day)
+        dates = readings.frame.index[::per_day].to_numpy().astype("M8[D]").astype(np.int64)
         sums, counts = np.zeros((2, series, 7, per_day))
-        counters, ceilings = _counters(values.reshape(series, -1)), np.full(series, np.inf)
-        loads = cls(
-            values, dates, np.arange(series), counters, ceilings, np.zeros(series, int), sums, counts, np.zeros(series)
-        )
+        ceilings, spikes, sizes = np.full(series, np.inf), np.zeros(series, int), np.zeros(series)
+        counters = are_running_totals(flat)
+        loads = cls(values, dates, np.arange(series), counters, readings.at_ends, ceilings, spikes, sums, counts, sizes)
         on_weekday = ((dates + 3) % 7 == np.arange(7)[:, None]).astype(values.dtype)  # 1970 began on a Thursday
         for part, block in loads.blocks():
             missing = np.isnan(block)
@@ -50,12 +53,12 @@ class Loads:
             magnitudes = np.abs(block)
             for row in np.flatnonzero(magnitudes.max(axis=(1, 2)) > _SUSPECT_RATIO * magnitudes.mean(axis=(1, 2))):
                 ceilings[part][row] = _ceiling(magnitudes[row])
-                spikes = magnitudes[row] > ceilings[part][row]
-                block[row, spikes] = magnitudes[row, spikes] = 0
-                missing[row] |= spikes
-                loads.spikes[part][row] = spikes.sum()
+                wrong = magnitudes[row] > ceilings[part][row]
+                block[row, wrong] = magnitudes[row, wrong] = 0
+                missing[row] |= wrong
+                spikes[part][row] = wrong.sum()
             sums[part], counts[part] = on_weekday @ block, on_weekday @ (~missing).astype(values.dtype)
-            loads.sizes[part] = magnitudes.sum(axis=(1, 2)) / np.maximum(counts[part].sum(axis=(1, 2)), 1)
+            sizes[part] = magnitudes.sum(axis=(1, 2)) / np.maximum(counts[part].sum(axis=(1, 2)), 1)
         return loads
 
     def __len__(self) -> int:
@@ -81,7 +84,7 @@ class Loads:
             rows = self.rows[start : start + step]
             block = self.values[rows]
             if (counters := self.is_counter[rows]).any():
-                used = np.diff(block[counters].reshape(counters.sum(), -1), append=np.nan)
+                used = use_of(block[counters].reshape(counters.sum(), -1), self.at_ends)
                 block[counters] = np.where(used >= 0, used, np.nan).reshape(-1, *block.shape[1:])
             if self.spikes[rows].any():
                 block[np.abs(block) > self.ceilings[rows, None, None]] = np.nan
@@ -123,14 +126,3 @@ def _ceiling(magnitudes: Floats) -> float:
     peaks = np.sort(magnitudes.max(axis=1))[::-1]
     rank = max(_LEAST_SPIKE_DAYS, int(_SPIKE_DAY_SHARE * len(peaks)))
     return _SPIKE_RATIO * float(peaks[rank - 1]) if len(peaks) >= rank and peaks[rank - 1] else np.inf
-
-
-def _counters(values: Floats) -> Bools:
-    """Series that only rise. A few readings of each rule out nearly all that do not."""
-    glance = np.diff(values[:, :: max(1, values.shape[1] // 101)])
-    found = np.zeros(len(values), bool)
-    for row in np.flatnonzero(20 * (glance < 0).sum(axis=1) <= (glance > 0).sum(axis=1)):
-        steps = np.diff(values[row][~np.isnan(values[row])])
-        rises = np.count_nonzero(steps > 0)
-        found[row] = rises >= _LEAST_COUNTER_READINGS and np.count_nonzero(steps < 0) <= _MOST_COUNTER_FALLS * rises
-    return found

@@ -1,7 +1,6 @@
-"""What a household study found, as DataFrames, JSON and CSV."""
+"""What a household study found, as DataFrames and JSON."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 from phasorwatch.stream.areas.kmeans import centroids, nearest_members
 from phasorwatch.stream.arrays import Bools, Floats
 from phasorwatch.stream.events import significant
-from phasorwatch.stream.text import as_spreadsheet_text
 from phasorwatch.studies.meters.households.grouping import Grouping
 from phasorwatch.studies.meters.households.loads import Loads
 from phasorwatch.studies.meters.households.settings import Settings
@@ -57,7 +55,7 @@ class Households:
             "silhouettes": {str(k): significant(score) for k, score in self.silhouettes.items()},
             "features": list(settings.features),
             "distance": "correlation" if "cross-correlation" in settings.features else settings.distance,
-            "method": settings.chosen_method,
+            "method": "hierarchical" if settings.chosen_linkage else "kmeans",
             "linkage": settings.chosen_linkage,
             "times": list(self.profiles.index),
             "clusters": self._clusters(),
@@ -66,12 +64,6 @@ class Households:
             "counts": self.counts,
             "notes": self.notes,
         }
-
-    def write_members(self, path: Path) -> None:
-        self.members.rename(index=as_spreadsheet_text).to_csv(path, float_format="%.6g")
-
-    def write_profiles(self, path: Path) -> None:
-        self.profiles.add_prefix("cluster_").to_csv(path, float_format="%.6g")
 
     def _clusters(self) -> list[dict[str, Any]]:
         shapes, labels = self.shapes.to_numpy(), self.labels.to_numpy()

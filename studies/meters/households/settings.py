@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from phasorwatch.stream.errors import InputError
+from phasorwatch.studies.meters.checks import check_choice, check_count
 
 FEATURES = (
     "profile", "raw", "level", "monthly", "percentiles", "autocorrelation", "partial-autocorrelation", "periodogram",
     "autoregression", "cross-correlation",
 )  # fmt: skip
 DISTANCES = ("euclidean", "weighted", "mahalanobis", "frechet")
-METHODS = ("kmeans", "hierarchical")
 LINKAGES = ("ward", "average", "complete", "single")
 MAX_K, MAX_LAGS = 200, 1000
 _CURVES = ("profile", "monthly", "percentiles", "autocorrelation", "partial-autocorrelation", "periodogram")
@@ -22,10 +22,9 @@ class Settings:
     """None, and no features, leave the choice to the study."""
 
     k: int | None = None
-    max_k: int = 12
+    max_groups: int = 12
     features: tuple[str, ...] = ()
     distance: str = "euclidean"
-    method: str | None = None
     linkage: str | None = None
     weights: tuple[float, ...] = ()
     lags: int | None = None
@@ -33,21 +32,13 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for what, given, allowed in (
-            *(("features", each, FEATURES) for each in self.features),
-            ("distance", self.distance, DISTANCES),
-            ("method", self.method or METHODS[0], METHODS),
-            ("linkage", self.linkage or LINKAGES[0], LINKAGES),
-        ):
-            if given not in allowed:
-                raise InputError(f"{what} must be one of {', '.join(allowed)}, not {given!r}")
-        for what, count, low, high in (
-            ("k", self.k, 1, MAX_K),
-            ("max_k", self.max_k, 2, MAX_K),
-            ("lags", self.lags, 0, MAX_LAGS),
-        ):
-            if count is not None and not (low <= count <= high and count == int(count)):
-                raise InputError(f"{what} must be a whole number from {low} to {high}, not {count!r}")
+        for feature in self.features:
+            check_choice("features", feature, FEATURES)
+        check_choice("distance", self.distance, DISTANCES)
+        check_choice("linkage", self.linkage, LINKAGES)
+        check_count("k", self.k, 1, MAX_K)
+        check_count("max_groups", self.max_groups, 2, MAX_K)
+        check_count("lags", self.lags, 0, MAX_LAGS)
         if conflicts := self._conflicts():
             raise InputError("; ".join(conflicts))
 
@@ -57,14 +48,9 @@ class Settings:
         return self.distance == "frechet" or "cross-correlation" in self.features
 
     @property
-    def chosen_method(self) -> str:
-        return self.method or ("hierarchical" if self.is_pairwise or self.linkage else "kmeans")
-
-    @property
     def chosen_linkage(self) -> str | None:
-        if self.chosen_method == "kmeans":
-            return None
-        return self.linkage or ("average" if self.is_pairwise else "ward")
+        """None is k-means."""
+        return self.linkage or ("average" if self.is_pairwise else None)
 
     def _conflicts(self) -> list[str]:
         features = set(self.features or ("profile",))
@@ -76,14 +62,9 @@ class Settings:
             (crossed and len(features) > 1, "cross-correlation compares pairs, so it goes with no other features"),
             (crossed and self.distance != "euclidean", f"cross-correlation is its own distance, not {self.distance}"),
             (
-                self.is_pairwise and self.method == "kmeans",
-                f"k-means needs coordinates, and {pairwise} gives none: use the hierarchical method",
-            ),
-            (
                 self.is_pairwise and self.linkage == "ward",
                 f"Ward's linkage needs coordinates, and {pairwise} gives none: use average, complete or single",
             ),
-            (self.linkage and self.method == "kmeans", "a linkage belongs to the hierarchical method, not to k-means"),
             (
                 self.distance == "frechet" and not (crossed or one_curve),
                 f"the Fréchet distance compares one short curve: choose one of {', '.join(_CURVES)}",

@@ -37,10 +37,9 @@ def group_households(
     readings: Any,
     *,
     k: int | None = None,
-    max_k: int = Settings.max_k,
+    max_groups: int = Settings.max_groups,
     features: str | Sequence[str] = (),
     distance: str = Settings.distance,
-    method: str | None = None,
     linkage: str | None = None,
     weights: Sequence[float] = (),
     lags: int | None = None,
@@ -50,19 +49,17 @@ def group_households(
 ) -> Households:
     """readings is a DataFrame, wide or long, or what read_meters returns. The rest are the command's options."""
     kinds = tuple(dict.fromkeys(features.split(",") if isinstance(features, str) else features))
-    settings = Settings(k, max_k, kinds, distance, method, linkage, tuple(weights), lags, keep_size, seed)
+    settings = Settings(k, max_groups, kinds, distance, linkage, tuple(weights), lags, keep_size, seed)
     return study(Readings.of(readings), settings, on_progress or (lambda share: None))
 
 
 @one_thread()
 def study(readings: Readings, settings: Settings, on_progress: Callable[[float], None]) -> Households:
-    frame = readings.frame
     if len(readings.quantities) > 1:
         raise InputError(f"each meter has several columns; choose one with --columns: {listing(readings.quantities)}")
     suffix = "".join(f".{quantity}" for quantity in readings.quantities)
-    names = np.array([name.removesuffix(suffix) for name in frame.columns], object)
-    dates = frame.index[:: readings.per_day].to_numpy().astype("M8[D]").astype(np.int64)
-    loads = Loads.of(frame.to_numpy().T.reshape(len(names), len(dates), readings.per_day), dates)
+    names = np.array([name.removesuffix(suffix) for name in readings.frame.columns], object)
+    loads = Loads.of(readings)
     left_out = _unusable(loads, names)
     loads = loads.take(np.array([name not in left_out for name in names]))
     _check_number(len(loads), left_out, settings)

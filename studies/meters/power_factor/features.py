@@ -6,6 +6,7 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
 from phasorwatch.studies.meters.power_factor.weeks import Weeks
+from phasorwatch.studies.meters.quantiles import quantiles
 
 HISTORY_WEEKS = 3
 EXCESS_DAYS = {"low": 1, "medium": 2, "high": 3}
@@ -59,12 +60,4 @@ def paper_features(weeks: Weeks, history: Ints, month: Ints, threshold: float) -
 def _statistics(rows: Floats) -> Floats:
     known = np.isfinite(rows)
     mean, std = rows.mean(axis=1, where=known), rows.std(axis=1, where=known)
-    return np.column_stack([mean, std, _quantiles(rows, (0.0, 1.0, 0.25, 0.75, 0.5))])
-
-
-def _quantiles(rows: Floats, shares: tuple[float, ...]) -> Floats:
-    """As numpy.nanquantile, which loops over rows in Python."""
-    ordered = np.sort(rows, axis=1)  # NaN goes last
-    place = (np.isfinite(rows).sum(axis=1, keepdims=True) - 1) * np.array(shares)
-    below, above = (np.take_along_axis(ordered, bound(place).astype(int), axis=1) for bound in (np.floor, np.ceil))
-    return cast(Floats, below + (above - below) * (place % 1))
+    return np.column_stack([mean, std, quantiles(rows, (0.0, 1.0, 0.25, 0.75, 0.5))])

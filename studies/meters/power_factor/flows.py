@@ -1,13 +1,14 @@
 """A meter's columns as real and reactive flow in one unit: registers differenced, directions added."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from phasorwatch.stream.arrays import Floats
-from phasorwatch.studies.meters.power_factor.names import Column
 from phasorwatch.studies.meters.power_factor.pairing import Meter
+from phasorwatch.studies.meters.quantities import Column
+from phasorwatch.studies.meters.readings import Readings
+from phasorwatch.studies.meters.registers import use_of
 
 # A load falls about as often as it rises. A register falls only when it is reset, at most once in 24 hours.
 _MOST_FALLS = 0.05
@@ -27,15 +28,16 @@ class Flows:
     """Intervals whose zeros were taken as missing."""
 
 
-def flows_of(meter: Meter, values_of: Callable[[str], Floats], interval_h: float) -> Flows:
+def flows_of(meter: Meter, readings: Readings) -> Flows:
     """Magnitudes, so that leading by night does not cancel lagging by day, nor export import."""
+    interval_h = 24 / readings.per_day
     stated = next((column for column in meter.columns if column.scale), meter.real[0])
 
     def in_power_units(column: Column) -> Floats:
         unit = column if column.scale else stated
         is_energy = unit.is_energy if column.is_energy is None else column.is_energy
-        values = np.asarray(values_of(column.name), dtype=np.float64)
-        return np.where(np.isfinite(values), values, np.nan) * ((unit.scale or 1.0) / (interval_h if is_energy else 1))
+        values: Floats = readings.frame[column.name].to_numpy(float)
+        return values * ((unit.scale or 1.0) / (interval_h if is_energy else 1))
 
     series = {column: in_power_units(column) for column in meter.columns}
     registers = [column for column in meter.real if column.is_energy and _rises(series[column])]
@@ -44,7 +46,8 @@ def flows_of(meter: Meter, values_of: Callable[[str], Floats], interval_h: float
         registers = [column for column in meter.real if column.is_energy]
 
     def total(columns: tuple[Column, ...]) -> Floats:
-        return np.asarray(sum(np.abs(_steps(series[each]) if each in registers else series[each]) for each in columns))
+        flows = (_steps(series[each], readings.at_ends) if each in registers else series[each] for each in columns)
+        return np.asarray(sum(map(np.abs, flows)))
 
     real = total(meter.real)
     for column in meter.reactive:
@@ -69,10 +72,10 @@ def _is_still(values: Floats) -> bool:
     return not np.diff(values[np.isfinite(values)]).any()
 
 
-def _steps(register: Floats) -> Floats:
+def _steps(register: Floats, at_ends: bool) -> Floats:
     """What each interval adds. A dropout to zero, a reset and a rollover are missing; a net register may fall."""
     has_counted = np.fmax.accumulate(np.abs(register)) > 0
-    steps = np.diff(np.where(has_counted & (register == 0), np.nan, register), append=np.nan)
+    steps = use_of(np.where(has_counted & (register == 0), np.nan, register), at_ends)
     return np.where(steps < 0, np.nan, steps) if _rises(register) else steps
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing, printable
-from phasorwatch.studies.meters.power_factor.names import Column, meter_name, parse
+from phasorwatch.studies.meters.quantities import Column, meter_name, parse
 
 _TOTAL = re.compile(r"[a-z]+s\d+to\d+|totals?|sum", re.IGNORECASE)  # such as MFRED's AGs01To26
 _ADVICE = "choose them with --columns REAL,REACTIVE"

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
+from phasorwatch.studies.meters.checks import check_choice, check_count
 from phasorwatch.studies.meters.power_factor import features, models, protocols
 from phasorwatch.studies.meters.power_factor.attributes import attributes_of, read_attributes
 from phasorwatch.studies.meters.power_factor.pairing import pair
@@ -22,7 +23,7 @@ PROTOCOLS = {"forward": protocols.forward, "paper": protocols.paper}
 # With fewer, the first fit has under five windows, and one miss moves a score by a tenth.
 MIN_WINDOWS = 20
 # The grid search fits each ensemble a dozen times, and at the paper's 1,000 or 2,000 trees that takes minutes.
-SEARCH_TREES = 50
+SEARCH_TREES, MOST_TREES = 50, 10_000
 _SHARE_OF_FEATURES = 0.15  # of the progress bar
 
 
@@ -47,7 +48,7 @@ def forecast_power_factor(
     attributes is a DataFrame or a file with a row for each meter. The rest are the command's options.
     """
     entrants = _entrants(protocol, search, classifiers, trees)
-    _check_choice("day_rule", [day_rule], DAY_RULES)
+    check_choice("day_rule", day_rule, DAY_RULES)
     if not 0 < threshold < 1:
         raise InputError(f"threshold must be a power factor above 0 and below 1, not {threshold:g}")
     if attribute_columns and attributes is None:
@@ -62,9 +63,7 @@ def forecast_power_factor(
         table = read_attributes(Path(attributes), names) if isinstance(attributes, str | Path) else attributes
         facts, fact_names, fact_notes = attributes_of(table, names, attribute_columns)
         notes += fact_notes
-    history = history_of(
-        readings.frame, readings.per_day, meters, facts, threshold, day_rule, lambda s: advance(s * _SHARE_OF_FEATURES)
-    )
+    history = history_of(readings, meters, facts, threshold, day_rule, lambda s: advance(s * _SHARE_OF_FEATURES))
     _check_enough(history, threshold)
     forecast = {}
     with threadpool_limits(1):  # the matrices are small, and the sums must not depend on the number of cores
@@ -93,23 +92,18 @@ def forecast_power_factor(
 def _entrants(
     protocol: str, search: str | None, classifiers: Sequence[str], trees: int | None
 ) -> list[models.Candidate]:
-    _check_choice("protocol", [protocol], list(PROTOCOLS))
+    check_choice("protocol", protocol, PROTOCOLS)
     is_paper = protocol == "paper"
     search = search or ("none" if is_paper else "grid")
-    _check_choice("search", [search], ("grid", "none"))
-    _check_choice("classifiers", classifiers, list(models.CLASSIFIERS))
-    if trees is not None and trees < 1:
-        raise InputError(f"trees must be 1 or more, not {trees}")
+    check_choice("search", search, ("grid", "none"))
+    for name in classifiers:
+        check_choice("classifiers", name, models.CLASSIFIERS)
+    check_count("trees", trees, 1, MOST_TREES)
     names = classifiers or list(models.CLASSIFIERS)
     is_published = is_paper or search == "none"
     return models.candidates(
         names, published=is_published, grid=search == "grid", trees=trees or (None if is_published else SEARCH_TREES)
     )
-
-
-def _check_choice(what: str, given: Sequence[str], allowed: Sequence[str]) -> None:
-    if unknown := [each for each in given if each not in allowed]:
-        raise InputError(f"{what} must be among {', '.join(allowed)}, not {listing(unknown)}")
 
 
 def _check_enough(history: History, threshold: float) -> None:

@@ -14,6 +14,7 @@ from phasorwatch.studies.meters.power_factor import features
 from phasorwatch.studies.meters.power_factor.flows import Flows, flows_of
 from phasorwatch.studies.meters.power_factor.pairing import Meter
 from phasorwatch.studies.meters.power_factor.weeks import DAYS_IN_WEEK, Weeks, judged_days, weeks_of
+from phasorwatch.studies.meters.readings import Readings
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class History:
 
 
 def history_of(
-    frame: Any,
-    per_day: int,
+    readings: Readings,
     meters: Sequence[Meter],
     attributes: Floats,
     threshold: float,
@@ -71,18 +71,15 @@ def history_of(
     on_progress: Callable[[float], None],
 ) -> History:
     """A meter at a time, so that the memory beyond the readings is that of the windows."""
-
-    def flows(meter: Meter) -> Flows:
-        return flows_of(meter, lambda name: frame[name].to_numpy(), 24 / per_day)
-
-    days = _days_until_last_judged(lambda meter: judged_days(flows(meter).real, per_day), meters)
+    per_day, first = readings.per_day, readings.frame.index[0]
+    days = _days_until_last_judged(readings, meters)
     week_count = -(-days // DAYS_IN_WEEK)
-    week_starts = pd.date_range(end=frame.index[0] + pd.Timedelta(days=days), periods=week_count + 1, freq="7D")
+    week_starts = pd.date_range(end=first + pd.Timedelta(days=days), periods=week_count + 1, freq="7D")
     months = week_starts.month.to_numpy()
     parts, lowest_day, registers, bridged = [], [], list[str](), []
     counts: Counter[str] = Counter()
     for index, meter in enumerate(meters):
-        flow = flows(meter)
+        flow = flows_of(meter, readings)
         weeks = weeks_of(flow.real[: days * per_day], flow.reactive[: days * per_day], per_day, day_rule)
         past, latest = features.histories(weeks), features.latest_history(weeks)
         history, week = np.vstack([past, latest]), np.append(past[:, -1] + 1, np.full(len(latest), week_count))
@@ -109,11 +106,11 @@ def history_of(
     )
 
 
-def _days_until_last_judged(judged: Callable[[Meter], Bools], meters: Sequence[Meter]) -> int:
+def _days_until_last_judged(readings: Readings, meters: Sequence[Meter]) -> int:
     """An export that ends at breakfast must not push the forecast a day on."""
     days = 0
     for meter in meters:
-        each = judged(meter)
+        each = judged_days(flows_of(meter, readings).real, readings.per_day)
         days = max(days, int(np.flatnonzero(each).max(initial=-1)) + 1)
         if days == len(each):
             break

@@ -1,17 +1,14 @@
 """phasorwatch meters days"""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.meters import files
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, names, number
+from phasorwatch.cli.meters import shared
+from phasorwatch.cli.options import JSON, SEED, Command, Option, choice, number
 from phasorwatch.cli.progress import progress_bar
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing, printable
-
-_MOST_LISTED = 30
 
 COMMAND = Command(
     "choose representative days of several series",
@@ -47,9 +44,8 @@ COMMAND = Command(
             SEED,
         ),
         "reading": (
-            Option("columns", "the series to use; by default all that have enough whole days", names, (), "A,B"),
+            *shared.READING,
             Option("fill_hours", "longest gap to interpolate; days with longer ones are left out", number(0, 23), 2.0),
-            *TIMES,
         ),
         "output": (
             JSON,
@@ -59,22 +55,18 @@ COMMAND = Command(
             Option("elbow", "draw the error against the number of days", Path, metavar="FILE"),
         ),
     },
-    {"dest": "files", "metavar": "FILE", "nargs": "+", "help": "tables of meter readings or other series"},
+    shared.FILES,
 )
 
 
 def run(arguments: Namespace) -> None:
-    from phasorwatch.studies import plots
     from phasorwatch.studies.meters.days import output
     from phasorwatch.studies.meters.days.study import representative_days
 
-    for table in (arguments.out, arguments.assignment):
-        plots.check_output(table, ".csv")
-    for picture in (arguments.plot, arguments.elbow):
-        plots.check_plot(picture)
+    shared.check_outputs(arguments, ("out", "assignment"), ("plot", "elbow"))
     if arguments.elbow and arguments.eps is not None:
         raise InputError("--eps fixes the number of days, so there is no elbow to draw")
-    readings = files.read(arguments)
+    readings = shared.read(arguments)
     with progress_bar("Grouping days") as advance:
         result = representative_days(
             readings,
@@ -91,31 +83,27 @@ def run(arguments: Namespace) -> None:
             seed=arguments.seed,
             on_progress=advance,
         )
-    for write, path in (
-        (output.write_profiles, arguments.out),
-        (output.write_assignment, arguments.assignment),
-        (output.plot_days, arguments.plot),
-        (output.plot_elbow, arguments.elbow),
-    ):
-        if path:
-            write(result, path)
-    found = result.to_dict()
-    print(json.dumps(found) if arguments.json else "\n".join(_lines(found, chosen=arguments.k is None)))
+    shared.finish(
+        arguments,
+        result,
+        lambda found: _lines(found, chosen=arguments.k is None),
+        out=output.write_profiles,
+        assignment=output.write_assignment,
+        plot=output.plot_days,
+        elbow=output.plot_elbow,
+    )
 
 
 def _lines(found: dict[str, Any], chosen: bool) -> list[str]:
     dates, days = list(found["assignment"]), found["days"]
     how = f", eps {found['eps']:.3g}" if found["eps"] is not None else ", k by the elbow" if chosen else ""
-    counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in found["counts"].items() if count)
     return [
         f"{len(found['series']):,} series, {len(dates):,} whole days from {dates[0]} to {dates[-1]}, "
         f"{found['readings_per_day']} readings a day",
-        *([counts[0].upper() + counts[1:]] if counts else []),
         f"Representative days: {found['k']} ({found['method']}, {found['representation']}{how})",
-        *_limited([_day_line(index, day) for index, day in enumerate(days)]),
+        *shared.first_rows([_day_line(index, day) for index, day in enumerate(days)]),
         f"RMSE as a share of the range: {found['rmse']:.4f}; of the duration curves: {found['duration_rmse']:.4f}",
         *_series_lines(found["series"]),
-        *(f"Note: {printable(note)}" for note in found["notes"]),
     ]
 
 
@@ -124,16 +112,11 @@ def _day_line(index: int, day: dict[str, Any]) -> str:
 
 
 def _series_lines(series: dict[str, dict[str, Any]]) -> list[str]:
-    width = max(len(name) for name in ("series", *list(series)[:_MOST_LISTED]))
+    width = max(len(name) for name in ("series", *series))
     lines = []
     for name, row in series.items():
         errors = ["-" if row[key] is None else f"{row[key]:.4f}" for key in ("rmse", "duration_rmse")]
         kept = [f"{row[f'represented_{key}'] / row[key]:.1%}" if row[key] > 0 else "-" for key in ("peak", "total")]
         lines.append(f"  {printable(name):<{width}}" + "".join(f"{cell:>12}" for cell in errors + kept))
     heads = "".join(f"{head:>12}" for head in ("RMSE", "duration", "peak kept", "total kept"))
-    return [f"  {'series':<{width}}{heads}", *_limited(lines)]
-
-
-def _limited(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + [f"  and {more:,} more; --json lists all"] * (more > 0)
+    return [f"  {'series':<{width}}{heads}", *shared.first_rows(lines)]

@@ -1,23 +1,19 @@
 """phasorwatch meters households"""
 
-import json
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.meters import files
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, flag, names, number
-from phasorwatch.stream.text import listing, printable
+from phasorwatch.cli.meters import shared
+from phasorwatch.cli.options import JSON, SEED, Command, Option, choice, flag, names, number
+from phasorwatch.cli.progress import progress_bar
+from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.households import settings as known
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names(text)))
-
-
 def _features(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(choice(*known.FEATURES), _words(text))))
+    return tuple(dict.fromkeys(map(choice(*known.FEATURES), names(text))))
 
 
 def _weights(text: str) -> tuple[float, ...]:
@@ -35,10 +31,10 @@ COMMAND = Command(
                 metavar="N",
             ),
             Option(
-                "max_k",
+                "max_groups",
                 "most groups that the silhouette may choose",
                 number(2, known.MAX_K, whole=True),
-                known.Settings.max_k,
+                known.Settings.max_groups,
                 "N",
             ),
             Option("out", "write each household's group", Path, metavar="FILE.csv"),
@@ -57,14 +53,8 @@ COMMAND = Command(
             ),
             Option("distance", ", ".join(known.DISTANCES), choice(*known.DISTANCES), known.Settings.distance, "NAME"),
             Option(
-                "method",
-                "kmeans or hierarchical; by default kmeans where it applies",
-                choice(*known.METHODS),
-                metavar="NAME",
-            ),
-            Option(
                 "linkage",
-                f"of the hierarchical method: {', '.join(known.LINKAGES)}",
+                f"group hierarchically, and not by k-means: {', '.join(known.LINKAGES)}",
                 choice(*known.LINKAGES),
                 metavar="NAME",
             ),
@@ -83,37 +73,24 @@ COMMAND = Command(
             ),
             Option("keep_size", "compare readings as they are, not over each household's mean", flag, False),
         ),
-        "input": (Option("columns", "only these columns or meters", _words, (), "A,B"), *TIMES),
+        "reading": shared.READING,
     },
-    {"dest": "files", "nargs": "+", "metavar": "FILE", "help": "meter files or folders"},
+    shared.FILES,
 )
 
 
 def run(arguments: Namespace) -> None:
-    from phasorwatch.cli.progress import progress_bar
-    from phasorwatch.studies import plots
-
     # Options are refused before any file is read.
     settings = known.Settings(**{name: getattr(arguments, name) for name in known.Settings.__dataclass_fields__})
-    plots.check_output(arguments.out, ".csv")
-    plots.check_output(arguments.profiles, ".csv")
-    plots.check_plot(arguments.plot)
+    shared.check_outputs(arguments, ("out", "profiles"))
 
+    from phasorwatch.studies.meters.households import output
     from phasorwatch.studies.meters.households.study import study
 
-    readings = files.read(arguments)
+    readings = shared.read(arguments)
     with progress_bar("Grouping") as advance:
         found = study(readings, settings, advance)
-    if arguments.out:
-        found.write_members(arguments.out)
-    if arguments.profiles:
-        found.write_profiles(arguments.profiles)
-    if arguments.plot:
-        from phasorwatch.studies.meters.households.plot import plot
-
-        plot(found, arguments.plot)
-    result = found.to_dict()
-    print(json.dumps(result) if arguments.json else "\n".join(_lines(result)))
+    shared.finish(arguments, found, _lines, out=output.write_members, profiles=output.write_profiles, plot=output.plot)
 
 
 def _lines(result: dict[str, Any]) -> list[str]:
@@ -134,11 +111,4 @@ def _lines(result: dict[str, Any]) -> list[str]:
         ]
     if result["short_histories"]:
         lines.append(f"Short histories, each put in the nearest group: {listing(result['short_histories'])}")
-    if result["left_out"]:
-        lines.append(f"Left out: {listing([f'{name} ({why})' for name, why in result['left_out'].items()])}")
-    counts = [f"{name.replace('_', ' ')} {count:,}" for name, count in result["counts"].items() if count]
-    return [
-        *lines,
-        f"Input: {', '.join(counts) or 'nothing missing or repeated'}",
-        *(f"Note: {printable(note)}" for note in result["notes"]),
-    ]
+    return lines + shared.reasons("Left out", result["left_out"])

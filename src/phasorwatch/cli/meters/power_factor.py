@@ -1,16 +1,14 @@
 """phasorwatch meters power-factor"""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from phasorwatch.cli.meters import files
-from phasorwatch.cli.options import JSON, SEED, TIMES, Command, Option, choice, names, number
+from phasorwatch.cli.meters import shared
+from phasorwatch.cli.options import JSON, SEED, Command, Option, choice, names, number
 from phasorwatch.cli.progress import progress_bar
 from phasorwatch.stream.text import listing, printable
 
-_MOST_LISTED = 20
 _SIGNIFICANCE = 0.05  # the paper's
 
 COMMAND = Command(
@@ -48,10 +46,9 @@ COMMAND = Command(
             SEED,
         ),
         "reading": (
-            Option("columns", "the meters or columns to use; if names do not tell, as REAL,REACTIVE", names, (), "A,B"),
+            *shared.READING,
             Option("attributes", "table with a row for each meter, such as its floor area", Path, metavar="FILE"),
             Option("attribute_columns", "the attributes to use; by default all", names, (), "A,B"),
-            *TIMES,
         ),
         "output": (
             JSON,
@@ -60,19 +57,16 @@ COMMAND = Command(
             Option("plot", "draw the past, the scores and the forecast, as .png, .svg or .pdf", Path, metavar="FILE"),
         ),
     },
-    {"dest": "files", "metavar": "FILE", "nargs": "+", "help": "tables of real and reactive power or energy"},
+    shared.FILES,
 )
 
 
 def run(arguments: Namespace) -> None:
-    from phasorwatch.studies import plots
     from phasorwatch.studies.meters.power_factor import output
     from phasorwatch.studies.meters.power_factor.study import forecast_power_factor
 
-    for table in (arguments.out, arguments.windows):
-        plots.check_output(table, ".csv")
-    plots.check_plot(arguments.plot)
-    readings = files.read(arguments)
+    shared.check_outputs(arguments, ("out", "windows"))
+    readings = shared.read(arguments)
     with progress_bar("Trying models") as advance:
         result = forecast_power_factor(
             readings,
@@ -88,27 +82,17 @@ def run(arguments: Namespace) -> None:
             seed=arguments.seed,
             on_progress=advance,
         )
-    for write, path in (
-        (output.write_forecast, arguments.out),
-        (output.write_windows, arguments.windows),
-        (output.plot, arguments.plot),
-    ):
-        if path:
-            write(result, path)
-    found = result.to_dict()
-    print(json.dumps(found) if arguments.json else "\n".join(_lines(found)))
+    shared.finish(arguments, result, _lines, out=output.write_forecast, windows=output.write_windows, plot=output.plot)
 
 
 def _lines(found: dict[str, Any]) -> list[str]:
     meters, scored, is_forward = found["meters"], found["scored"], found["protocol"] == "forward"
     first = next(iter(meters.values()))
-    counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in found["counts"].items() if count)
     rows = found["models"] + [{**found["chosen"], "name": "chosen beforehand"}] * is_forward
     return [
         f"Meters: {len(meters):,}, {'such as ' * (len(meters) > 1)}real {listing(first['real'])} "
         f"with reactive {listing(first['reactive'])}",
         *([f"Attributes: {listing(found['attributes'])}"] if found["attributes"] else []),
-        *([counts[0].upper() + counts[1:]] if counts else []),
         f"Of {found['windows']:,} weeks to learn from, {found['low_share']:.0%} had a day under {found['threshold']:g}",
         f"Scores {'forward in time' if is_forward else 'on shuffled folds'}, on {scored['windows']:,} weeks "
         f"that began from {scored['first_week']} to {scored['last_week']}:",
@@ -120,7 +104,6 @@ def _lines(found: dict[str, Any]) -> list[str]:
         ),
         *([_verdict(found)] if is_forward else _t_test_lines(found)),
         *_forecast_lines(found),
-        *(f"Note: {printable(note)}" for note in found["notes"]),
     ]
 
 
@@ -152,12 +135,9 @@ def _t_test_lines(found: dict[str, Any]) -> list[str]:
 
 def _forecast_lines(found: dict[str, Any]) -> list[str]:
     ranked = sorted(found["forecast"].items(), key=lambda item: -item[1])
-    rows = [(name, f"{probability:.2f}") for name, probability in ranked]
-    skipped = [(name, f"not forecast: {reason}") for name, reason in found["not_forecast"].items()]
-    shown = rows[:_MOST_LISTED] + skipped[:_MOST_LISTED]
-    width, more = max(len(name) for name, _ in shown), len(rows) + len(skipped) - len(shown)
+    width = max(map(len, found["meters"]))
     return [
         f"Probability of a low day in the week from {found['week_start']}, by {found['chosen']['name']}:",
-        *(f"  {printable(name):<{width}}  {text}" for name, text in shown),
-        *[f"  and {more:,} more; --out and --json list all"] * (more > 0),
+        *shared.first_rows([f"  {printable(name):<{width}}  {probability:.2f}" for name, probability in ranked]),
+        *shared.reasons("Not forecast", found["not_forecast"]),
     ]

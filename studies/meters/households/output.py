@@ -1,4 +1,4 @@
-"""One figure: each group's typical day, the silhouette of each k, and the dendrogram if there is a tree."""
+"""Groups of households as CSV files and as a picture."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.cluster import hierarchy
 
-from phasorwatch.stream.text import printable
+from phasorwatch.stream.text import as_spreadsheet_text, printable
 from phasorwatch.studies import plots
 from phasorwatch.studies.meters.households.result import Households
 
@@ -14,10 +14,18 @@ _MOST_LEAVES, _MOST_NAMED_GROUPS, _LONGEST_NAME = 60, 14, 24
 _JOINED = "#888888"  # branches above the cut
 
 
+def write_members(found: Households, path: Path) -> None:
+    found.members.rename(index=as_spreadsheet_text).to_csv(path, float_format="%.6g")
+
+
+def write_profiles(found: Households, path: Path) -> None:
+    found.profiles.add_prefix("cluster_").to_csv(path, float_format="%.6g")
+
+
 def plot(found: Households, path: Path) -> None:
-    panels = [["days", "days", "k" if len(found.silhouettes) > 1 else "days"]] + [["tree"] * 3] * (
-        found.tree is not None
-    )
+    """Each group's typical day, the silhouette of each k, and the dendrogram if there is a tree."""
+    panels = [["days", "days", "k" if len(found.silhouettes) > 1 else "days"]]
+    panels += [["tree"] * 3] * (found.tree is not None)
     figure = plots.new_figure(11, 4.2 * len(panels))
     axes = figure.subplot_mosaic(panels)
     _typical_days(axes["days"], found)

@@ -30,6 +30,7 @@ _ENERGY = frozenset("energy wirkenergie blindenergie wirkarbeit blindarbeit".spl
 # Often written on one column of a pair only, as in Usage_kWh beside Lagging_Current_Reactive_Power_kVarh.
 _FILLERS = frozenset("usage use consumption demand load current total net cumulative register reading hh".split())
 _OTHER_QUANTITIES = frozenset("factor pf apparent va kva kvah mva voltage frequency price cost".split())
+_OTHER_AMOUNTS = frozenset(("kvah", "cost"))
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,18 @@ def parse(name: str) -> Column:
     direction = next((_DIRECTIONS[word] for word in reversed(lowered) if word in _DIRECTIONS), None)
     rest = [word for index, word in enumerate(words) if index not in used and lowered[index] not in _POWER | _ENERGY]
     return Column(name, kind, is_energy, scale, direction, tuple(rest))
+
+
+def adds_up(name: str) -> bool | None:
+    """Whether readings are amounts in their intervals, as energy is, or levels, as power is. None if it is not told.
+
+    >>> [adds_up(name) for name in ("energy(kWh/hh)", "p_mw", "price per kWh", "Flat 7")]
+    [True, False, False, None]
+    """
+    words, column = {word.lower() for word, _ in _words(name)}, parse(name)
+    if "price" in words or (column.kind is None and words & _OTHER_QUANTITIES):
+        return bool(words & _OTHER_AMOUNTS)
+    return column.is_energy
 
 
 def meter_name(columns: Sequence[Column]) -> str:
