@@ -15,7 +15,7 @@ from phasorwatch.stream.areas.observation import Observer
 from phasorwatch.stream.areas.report import AreaReport
 from phasorwatch.stream.areas.scores import r_pos
 from phasorwatch.stream.areas.tracker import AreaTracker, Convergence, Stage
-from phasorwatch.stream.arrays import Floats, Ints, kernel
+from phasorwatch.stream.arrays import Floats, Ints, bare_kernel
 from phasorwatch.stream.block import Block
 from phasorwatch.stream.events import Event, Kind, Timeline
 from phasorwatch.stream.faults.diagnosis import Diagnosis
@@ -107,7 +107,7 @@ class Analysis:
             taken = slice(start, start + len(marks))
             events += self._follow(Frames(now, values[taken], marks), block.values[taken])
             start += len(marks)
-        self.frames += _frames_with_data(block.values)
+        self.frames += _frames_with_data(block.values.reshape(len(block), -1))
         return events
 
     def finish(self) -> list[Event]:
@@ -254,12 +254,13 @@ class Analysis:
         return self._timeline.event(kind, kind, self.next_frame - 1, None, buses=moved, details=details)
 
 
-@kernel
+@bare_kernel
 def _frames_with_data(values: Floats) -> int:
+    """values is frames × channels."""
     count = 0
-    for frame in values.reshape(len(values), -1):
-        for value in frame:
-            if value == value:
+    for f in range(len(values)):
+        for i in range(values.shape[1]):
+            if values[f, i] == values[f, i]:
                 count += 1
                 break
     return count

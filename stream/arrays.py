@@ -16,23 +16,33 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, and cache where any folder can be written to."""
-    try:
-        return _compiled(function, cache=True)
-    except RuntimeError:
-        return _compiled(function)
+    return _cached(function)
+
+
+def bare_kernel(function: _Function) -> _Function:
+    """One that cannot allocate, which spares it counting references: on a small grid that costs more than the
+    arithmetic. It also compiles sooner."""
+    return _cached(function, _nrt=False)
 
 
 def step(function: _Function) -> _Function:
-    """A part of a kernel. It cannot be called from Python, which makes it quicker to compile, and cannot
-    allocate, which spares it counting references: on a small grid that costs more than the arithmetic."""
-    return _compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+    """A part of a kernel. It cannot allocate, nor be called from Python."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def _cached(function: _Function, **options: bool) -> _Function:
+    try:
+        return _compiled(function, cache=True, **options)
+    except RuntimeError:
+        return _compiled(function, **options)
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:
     from numba import njit
 
-    # Sums may be reordered, so that loops vectorise; NaN keeps its meaning.
-    return cast(_Function, njit(nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"}, **options)(function))
+    freedoms = {"reassoc", "contract"}  # sums may be reordered, so that loops vectorise; NaN keeps its meaning
+    compile_ = njit(nogil=True, error_model="numpy", fastmath=freedoms, no_cfunc_wrapper=True, **options)
+    return cast(_Function, compile_(function))
 
 
 def wrap_deg(angle_deg: Floats) -> Floats:

@@ -7,10 +7,12 @@ whole second of good data, and the event ends when its last bus has left.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
+from phasorwatch.stream.arrays import Floats, Ints, bare_kernel
 from phasorwatch.stream.events import Event, Kind, Timeline
 from phasorwatch.stream.history import Frames
+from phasorwatch.stream.robust import wrap
 from phasorwatch.stream.voltage import status
 
 # A frame with several faults counts under the first of them.
@@ -26,6 +28,7 @@ CAUSES = {
     "swapped_phases": (status.SWAPPED, Kind.MEASUREMENT_ERROR),
 }
 _RAGGED_EDGE_S = 0.1  # files of one recording start and end a few frames apart, which is no outage
+_UNBALANCE_DEG = 18  # beyond this the order of the phases is not judged
 _NAMES = tuple(CAUSES)
 _BITS = np.array([bit for bit, _ in CAUSES.values()])
 _ANY_CAUSE = int(_BITS.sum())
@@ -67,9 +70,9 @@ class QualityTracker:
     def check_phase_order(self, frames: Frames, angle_planes: Ints, second: int) -> None:
         """From its last frame, for the second that ends with these frames. Phases are swapped at a bus that turns
         the other way from most, or with too few to compare, from how it did at first."""
-        swapped = np.zeros(len(self.phase_order), bool)
-        if _find_swapped(frames.values[-1], frames.status[-1], angle_planes, self.phase_order, swapped):
-            first = max(self._start, frames.end - second)
+        order = np.empty(len(self.phase_order), np.float32)
+        if _find_swapped(frames.values[-1], frames.status[-1], angle_planes, self.phase_order, order):
+            swapped, first = order < 0, max(self._start, frames.end - second)
             self.first[_SWAPPED, swapped], self.end[_SWAPPED, swapped] = first, frames.end
             self.frames[_SWAPPED, swapped], self.any_bad = frames.end - first, True
 
@@ -134,7 +137,7 @@ class QualityTracker:
         ]
 
 
-@kernel
+@bare_kernel
 def _tally(marks: Ints, first_frame: int, bits: Ints, all_masked: int, first: Ints, end: Ints, frames: Ints) -> bool:
     """Counts each bad frame under its cause, and says whether there was one."""
     found = False
@@ -154,19 +157,19 @@ def _tally(marks: Ints, first_frame: int, bits: Ints, all_masked: int, first: In
     return found
 
 
-@kernel
-def _find_swapped(frame: Floats, marks: Ints, planes: Ints, first_order: Ints, swapped: Bools) -> bool:
+@bare_kernel
+def _find_swapped(frame: Floats, marks: Ints, planes: Ints, first_order: Ints, order: Floats) -> bool:
+    """order becomes negative for each bus whose phases are swapped."""
     a, b, c = frame[planes[0]], frame[planes[1]], frame[planes[2]]
-    order, balance, known = np.zeros(len(marks), np.int8), 0, 0
+    balance = known = f32(0)
     for i in range(len(marks)):
-        one, other = (a[i] - b[i]) / 360, (b[i] - c[i]) / 360
-        one, other = one - np.rint(one), other - np.rint(other)
-        if marks[i] & status.ANGLE_UNUSABLE == 0 and abs(abs(one) - 1 / 3) < 0.05 and abs(one - other) < 0.05:
-            order[i] = 1 if one > 0 else -1
-        first_order[i] = first_order[i] or order[i]
-        balance, known = balance + first_order[i], known + abs(first_order[i])
+        one, other = wrap(a[i] - b[i]), wrap(b[i] - c[i])
+        balanced = (abs(abs(one) - f32(120)) < f32(_UNBALANCE_DEG)) & (abs(one - other) < f32(_UNBALANCE_DEG))
+        order[i] = f32(balanced & (marks[i] & status.ANGLE_UNUSABLE == 0)) * (f32(1) if one > 0 else f32(-1))
+        first = f32(first_order[i]) + order[i] * f32(first_order[i] == 0)
+        first_order[i], balance, known = np.int32(first), balance + first, known + abs(first)
     found = False
     for i in range(len(marks)):
-        swapped[i] = order[i] * (balance if known > 2 and balance else first_order[i]) < 0
-        found = found or swapped[i]
+        order[i] *= balance if known > 2 and balance else f32(first_order[i])
+        found |= order[i] < 0
     return found

@@ -5,12 +5,15 @@ all directions. A changed grid adds a direction that used to be rare, so they be
 score is how well each lines up with those just before it, and ignores size: a busier hour is no drift.
 """
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
 from phasorwatch.stream.areas.sketch import Sketch
-from phasorwatch.stream.arrays import Floats
+from phasorwatch.stream.arrays import Floats, bare_kernel
+from phasorwatch.stream.products import dot
 
 _REFRESH = 30  # observations; the reference is one to two of these old, so that it cannot absorb a change
 _RECENT = 16
@@ -28,6 +31,7 @@ class DriftWatch:
         self.scores: list[float] = []
         """river's state cannot be saved but by pickle, so the test is rebuilt from these."""
         self._test: Any = None
+        self._weighted = np.empty(buses, np.float32)
 
     def clear(self) -> None:
         self.recent[:], self.filled = 0, 0
@@ -40,15 +44,11 @@ class DriftWatch:
             self.next_reference = latest
         if self.reference is None:
             return False
-        weighted = _times_precision(observation, self.reference)
-        length = np.sqrt(max(float(weighted @ observation), 1e-30))
-        cosines = self.recent @ weighted / length
-        cosines[(sketch.count - 1) % _RECENT] = 0  # neighbours share a window
-        self.recent[sketch.count % _RECENT] = observation / length
+        alignment = _line_up(observation, self.reference, self.recent, sketch.count, self._weighted)
         if self.filled < _RECENT:
             self.filled += 1
             return False
-        return self._update(float(np.log(cosines @ cosines / _RECENT + 1e-3)))
+        return self._update(math.log(alignment + 1e-3))
 
     def _update(self, score: float) -> bool:
         if len(self.scores) >= 2 * _KEPT_SCORES:
@@ -64,11 +64,26 @@ class DriftWatch:
         return bool(self._test.drift_detected)
 
 
-def _times_precision(observation: Floats, components: Floats) -> Floats:
-    """The inverse covariance applied to it. Directions beyond the components count like the weakest."""
-    variances = np.einsum("fb,fb->f", components, components)
-    shrink = (1 - variances[-1] / variances) / variances
-    return np.asarray((observation - (shrink * (components @ observation)) @ components) / variances[-1])
+@bare_kernel
+def _line_up(observation: Floats, components: Floats, recent: Floats, count: int, weighted: Floats) -> float:
+    """Its mean squared cosine with the recent ones, among which it is then put. weighted becomes the inverse
+    covariance applied to it, in which directions beyond the components count like the weakest."""
+    weakest = dot(components[-1], components[-1])
+    for i in range(len(observation)):
+        weighted[i] = observation[i] / weakest
+    for c in range(len(components)):
+        component = components[c]
+        variance = dot(component, component)
+        share = (f32(1) / weakest - f32(1) / variance) * dot(component, observation) / variance
+        for i in range(len(observation)):
+            weighted[i] -= share * component[i]
+    length, total = np.sqrt(max(dot(weighted, observation), f32(1e-30))), 0.0
+    for position in range(_RECENT):
+        if position != (count - 1) % _RECENT:  # neighbours share a window
+            total += float(dot(recent[position], weighted) / length) ** 2
+    for i in range(len(observation)):
+        recent[count % _RECENT, i] = observation[i] / length
+    return total / _RECENT
 
 
 def _strong(components: Floats) -> Floats:

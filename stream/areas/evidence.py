@@ -6,6 +6,7 @@ from phasorwatch.stream.areas import kmeans
 from phasorwatch.stream.areas.scores import r_pos
 from phasorwatch.stream.areas.sketch import BATCH, Sketch
 from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.products import dot
 
 _LEAST_AGREEMENT, _LEAST_SIGMAS = 0.25, 4.5
 
@@ -28,7 +29,7 @@ class Halves:
             (self.odd if position // BATCH % 2 else self.even).add(observation)
 
     def points(self, buses: Ints) -> list[Floats]:
-        return [half.points.take(buses, axis=1) for half in (self.even, self.odd)]
+        return [half.filled.take(buses, axis=1) for half in (self.even, self.odd)]
 
     def fit(self, buses: Ints, k: int, seed: int, cold: bool) -> float | None:
         """r_pos between the halves' partitions, or None until both have data."""
@@ -63,15 +64,15 @@ class Coherence:
         self.contrasts, self.agreement, self.weight = None, 0.0, 0.0
 
     def aim(self, leading: Floats, buses: Ints) -> None:
-        ranked = buses[np.argsort(leading[buses], kind="stable")]
+        ranked = buses[np.argsort(leading[buses])]
         self.contrasts = np.zeros((2, len(leading)), np.float32)
         for contrast, members in zip(self.contrasts, (ranked[0::2], ranked[1::2]), strict=True):
             contrast[members] = leading[members] - leading[members].mean()
 
     def add(self, observation: Floats) -> None:
         if self.contrasts is not None:
-            one, other = (self.contrasts @ observation).tolist()
-            self.agreement = self._keep * self.agreement + float(np.sign(one * other))
+            product = dot(self.contrasts[0], observation) * dot(self.contrasts[1], observation)
+            self.agreement = self._keep * self.agreement + (product > 0) - (product < 0)
             self.weight = self._keep * self.weight + 1
 
     @property

@@ -121,6 +121,7 @@ def full_fit(points: Floats, k: int, seed: int, starts: int = 10, weights: Float
     return fit.labels_.astype(np.int64), fit.cluster_centers_
 
 
+@one_thread()
 def cold_fit(points: Floats, k: int, seed: int) -> Ints:
     """The best of several k-means++ starts on a sample of the buses, taken to all of them. It has fewer than k areas
     if fewer buses differ."""
@@ -137,6 +138,7 @@ def nearest_members(points: Floats, labels: Ints) -> Ints:
     return np.asarray(np.where(labels == np.arange(k)[:, None], squares, np.inf).argmin(axis=1))
 
 
+@one_thread()
 def sweep(points: Floats, candidates: range, seed: int) -> dict[int, float]:
     """The mean silhouette of the best fit for each k that the points allow."""
     sample = _sample(points)

@@ -85,6 +85,10 @@ class AreaTracker:
     def k(self) -> int:
         return int(self.labels.max()) + 1
 
+    @property
+    def _buses(self) -> Ints:
+        return self.seen.nonzero()[0]
+
     def inherit(self, earlier: "AreaTracker", own: Ints, theirs: Ints) -> None:
         """The buses that both have keep their areas: on trial, unless buses have only left."""
         self.observations, self.drifts = earlier.observations, earlier.drifts
@@ -104,16 +108,16 @@ class AreaTracker:
         """Take one observation. Returns the labels from before if established areas have changed."""
         before, established = self.labels, self.stage != Stage.LEARNING
         for admitted in self.screen.admit(observation):
-            with kmeans.one_thread():
-                self._add(admitted)
-                if self.sketch.count >= FIRST_FIT:
-                    self._fit()
-        if self.labels.max() < 0:
+            self._add(admitted)
+            if self.sketch.count >= FIRST_FIT:
+                self._fit()
+        if not self.k:
             return None
-        known = before >= 0
-        if np.array_equal(before, self.labels):
+        moved = False
+        if self.labels is before:
             self.r_pos, self.variation_of_information = 1.0, 0.0
-        elif known.any():
+        elif (known := before >= 0).any():
+            moved = (before != self.labels)[known].any()
             self.r_pos = scores.r_pos(before[known], self.labels[known])
             self.variation_of_information = scores.variation_of_information(before[known], self.labels[known])
         least_split = self._settings.converged_r_pos_split - _SPLIT_HYSTERESIS * self.converged
@@ -123,15 +127,14 @@ class AreaTracker:
             and (self.r_pos or 0) >= self._settings.converged_r_pos
             and (self.r_pos_split or 0) >= least_split
         )
-        return before if established and (before != self.labels)[known].any() else None
+        return before if established and moved else None
 
     def _add(self, observation: Floats) -> None:
-        present = ~np.isnan(observation)
-        if (present & ~self.seen).any():
-            self.seen |= present
+        if len(self._buses) < len(self.seen) and (new := ~(np.isnan(observation) | self.seen)).any():
+            self.seen = self.seen | new
             if self.sketch.count >= FIRST_FIT:  # the old data says nothing about a new bus
                 self.forget()
-        observation = self.sketch.complete(observation)
+        self.sketch.complete(observation)
         if self.drift.has_drifted(observation, self.sketch):
             self.drifts += 1
             self.forget()
@@ -149,30 +152,33 @@ class AreaTracker:
             part.clear()
 
     def _fit(self) -> None:
-        count, buses = self.sketch.count, np.flatnonzero(self.seen)
-        points = self.sketch.points if len(buses) == len(self.seen) else self.sketch.points.take(buses, axis=1)
+        count, buses = self.sketch.count, self._buses
+        points, before = self.sketch.filled, self.labels
+        if len(buses) < len(before):
+            points, before = points.take(buses, axis=1), before[buses]
         seed = (self._settings.seed + 16 * self.observations) % 2**31
-        labels = self._with_newcomers(points, self.labels[buses])
+        labels = self._with_newcomers(points, before)
         review = count in _REVIEWS or count % _SETTLED_REVIEW == 0
         challenge = review or count in _CHALLENGES or count % _SETTLED_CHALLENGE == 0
 
         if self.stage == Stage.SETTLED:
-            if (self._improve(points, labels, seed, _CLEAR_GAIN, review, challenge) != labels).any():
+            if not _same(self._improve(points, labels, seed, _CLEAR_GAIN, review, challenge), labels):
                 self.forget()  # a change too slow or too small for the drift test
                 return
         elif self.stage == Stage.ON_TRIAL and challenge and count >= _TRIAL_FROM:
             gain = _TRIAL_GAINS.get(count)
             if self._refuted(labels, buses, seed) or (
-                gain and (self._improve(points, labels, seed, gain, review=True, challenge=True) != labels).any()
+                gain and not _same(self._improve(points, labels, seed, gain, review=True, challenge=True), labels)
             ):
                 self.stage, review = Stage.LEARNING, True
         if self.stage == Stage.LEARNING:
             gain = _ANY_GAIN if count != _REVIEWS[-1] else replace(_ANY_GAIN, silhouette=0.0)
             labels = self._improve(points, labels, seed, gain, review, challenge)
-        if labels.max() < 1:
-            return
-        self.labels = np.full(len(self.seen), -1)
-        self.labels[buses] = labels
+        if not _same(labels, before):
+            if labels.max() < 1:
+                return
+            self.labels = np.full(len(self.seen), -1)
+            self.labels[buses] = labels
         if count % BATCH == 0:
             self.r_pos_split = self.halves.fit(buses, self.k, seed, cold=challenge)
             self.coherence.aim(self.sketch.rows[0], buses)
@@ -208,8 +214,11 @@ class AreaTracker:
     @staticmethod
     def _with_newcomers(points: Floats, labels: Ints) -> Ints:
         """A bus without an area joins the nearest."""
-        new = labels < 0
-        if new.any() and not new.all():
-            centres = kmeans.centroids(points, labels, int(labels.max()) + 1)
-            labels[new] = kmeans.squared_distances(points[:, new], centres).argmin(axis=0)
-        return labels
+        if labels.min() >= 0 or labels.max() < 0:
+            return labels
+        centres = kmeans.centroids(points, labels, int(labels.max()) + 1)
+        return np.where(labels < 0, kmeans.squared_distances(points, centres).argmin(axis=0), labels)
+
+
+def _same(labels: Ints, others: Ints) -> bool:
+    return labels.tobytes() == others.tobytes()

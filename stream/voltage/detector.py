@@ -21,6 +21,7 @@ _YOUTH_FRAMES = 30  # the squared threshold is doubled at this many frames
 _ONE_FRAME_IS_IMPOSSIBLE_FPS = 45  # above this rate a PMU's window spreads anything real over two frames
 _FINEST_DEVIATION = 1e-4  # even noise-free data is rounded
 _BUSES_PER_CHANCE_STIR = 200
+_NOISE_STRIDE, _STRIDE_FROM_FPS = 7, 25  # it divides no frame rate, so a blip once a second is sampled fairly
 _MOST_FRESH = 2**16 - 1  # frames that the narrow counts can hold
 
 
@@ -31,7 +32,7 @@ class Detector:
         self._angle_plane = int((*phasors.angle_planes, self._planes[0])[0])
         alone = phasors.has_magnitude.sum() == 1 and layout.rate_fps < _ONE_FRAME_IS_IMPOSSIBLE_FPS
         tuning = {
-            kernel.LEVEL_GAIN: 1 / frames_in(LEVEL_MEMORY_S, at_least=10),
+            kernel.LEVEL_MEMORY: frames_in(LEVEL_MEMORY_S, at_least=10),
             kernel.NOISE_GAIN: 1 / frames_in(NOISE_MEMORY_S, at_least=300),
             kernel.JITTER_GAIN: 1 / frames_in(1.0, at_least=30),
             kernel.LEAST_FAULT: settings.min_deviation**2,
@@ -44,6 +45,7 @@ class Detector:
             kernel.RESTLESS_AFTER: frames_in(RESTLESS_S, at_least=30),
             kernel.FORGET_FLOOR: frames_in(FORGET_FLOOR_S, at_least=10),
             kernel.LONE_BUSES: 0 if alone else 1 + buses // _BUSES_PER_CHANCE_STIR,
+            kernel.STRIDE: _NOISE_STRIDE if layout.rate_fps >= _STRIDE_FROM_FPS else 1,
         }
         self._tuning = np.array([tuning[index] for index in range(len(tuning))], np.float32)
         self._settings = settings
@@ -52,10 +54,16 @@ class Detector:
         self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
         self.bus[kernel.THRESHOLD], self.bus[kernel.SINCE_MOVE] = kernel.FIRST_THRESHOLD, np.inf
         self.histogram = histogram.empty(buses)
-        self.fresh = np.zeros(self.histogram.shape, np.uint16)
-        """Counts not yet in the histogram. Narrow ones stay in the cache, which saves a fifth of the time."""
+        self.fresh = np.zeros((buses, histogram.NO_BIN + 1), np.uint16)
+        """buses × bins: counts not yet in the histogram, narrow enough to stay in the cache."""
         self.fresh_frames = 0
         self.clock = np.zeros(kernel.SHARED + 1, np.int64)
+        self._watched = np.arange(-(-buses // 8) * 8) < buses
+        """In whole words. Watching a bus that needs none changes nothing, so after a restart all are watched."""
+        self._weights = np.zeros((1 + 2 * len(self._planes), buses), np.float32)
+        """How many of a bus's phases count towards ΔV; whether each does; and each one's gain."""
+        self._words, self._listed = self._watched.view(np.uint64), np.empty(buses + 1, np.uint32)
+        self._scratch = np.empty((2, buses), np.float32)
         self.apply_settings()
 
     def apply_settings(self) -> None:
@@ -87,17 +95,17 @@ class Detector:
         values, flags = values[:_MOST_FRESH], flags[:_MOST_FRESH]
         if self.fresh_frames + len(values) > _MOST_FRESH:
             self.histogram, self.fresh[:], self.fresh_frames = self.counts(), 0, 0
-        status = np.empty(flags.shape, np.int16)
+        status, bins = np.zeros(flags.shape, np.int16), np.empty(flags.shape, np.uint8)
         taken = kernel.scan(
-            values, flags, self._planes, self._angle_plane, self.phase, self.bus, self.fresh, self.clock,
-            self._tuning, status, deviation,
+            values, flags, self._planes, self._angle_plane, self.phase, self.bus, self.fresh, self.clock, self._tuning,
+            self._watched, self._words, self._weights, self._scratch, self._listed, bins, status, deviation,
         )  # fmt: skip
         self.fresh_frames += taken
         return status[:taken]
 
     def counts(self, buses: Ints | int | slice = slice(None)) -> Ints:
         """bins × buses: how often each has had each deviation."""
-        return np.asarray(self.histogram[:, buses] + self.fresh[:, buses])
+        return np.asarray(self.histogram[:, buses] + self.fresh.T[:-1, buses])
 
     @property
     def frozen_frames(self) -> int:
@@ -170,3 +178,4 @@ class Detector:
         self.phase[kernel.AGE] *= self.phase[kernel.ABSENT] < self._tuning[kernel.STALE]
         self.bus[kernel.SINCE_MOVE] += frames
         self.clock[kernel.CALM_FRAMES] += frames
+        self._watched[: self.bus.shape[1]] = True

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from phasorwatch.stream.arrays import Floats, Ints, kernel, step
 
 _BINS, _LOWEST_BITS, _SHIFT = 144, 0x2E800000, 21
+NO_BIN = np.uint32(_BINS)
 EDGES = np.sqrt((_LOWEST_BITS + (np.arange(_BINS, dtype=np.int32) << _SHIFT)).view(np.float32))
 """The least deviation in each bin; the first bin also holds all smaller ones."""
 

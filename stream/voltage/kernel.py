@@ -4,17 +4,16 @@ Each phase has a level that follows its voltage slowly. A bus *moves* when its d
 passes its threshold, and the level then jumps to the new value. A *transient* runs from the first move
 until no bus has moved for a while; through it the steady state is held and nothing is learned.
 
-Every step is a short loop over the buses, free of branches so that it vectorises. Conditions are
-multiplied in as 0 or 1, since a conditional store is several times slower. A frame's result depends on
-the state and that frame alone, never on where a block begins.
+What every bus needs in every frame is a few short loops without branches, so that they vectorise. The few buses
+that need more are *watched*: those with bad data, and those whose level is young. A frame's result depends on the
+state and that frame alone, never on where a block begins.
 """
 
 import numpy as np
 from numpy import float32 as f32
-from numpy import int32 as i32
 
-from phasorwatch.stream.arrays import Floats, Ints, kernel, step
-from phasorwatch.stream.voltage.histogram import bin_of
+from phasorwatch.stream.arrays import Bools, Floats, Ints, bare_kernel, step
+from phasorwatch.stream.voltage.histogram import NO_BIN, bin_of
 from phasorwatch.stream.voltage.status import (
     AFTER_SPIKE,
     CLOCK_UNLOCKED,
@@ -37,12 +36,15 @@ LEVEL, STEADY, AGE, ABSENT = range(4)
 # first part did; and whether it is the grid's, and not one site's own.
 CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES, SHARED = range(4)
 # The tuning. Gains are per frame, and times are in frames.
-(LEVEL_GAIN, NOISE_GAIN, JITTER_GAIN, LEAST_FAULT, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
- LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES) = range(13)  # fmt: skip
+(LEVEL_MEMORY, NOISE_GAIN, JITTER_GAIN, LEAST_FAULT, YOUTH, WARM, STALE, FROZEN_AFTER, SETTLE,
+ LONGEST, RESTLESS_AFTER, FORGET_FLOOR, LONE_BUSES, STRIDE) = range(14)  # fmt: skip
 
 FIRST_THRESHOLD = 0.03**2  # until there are three frames to judge the noise by
 
+_COUNTED_TOGETHER = 64  # buses whose counts fit in the nearest cache
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
+_CHANCE_REPEATS = 2  # rounded noise repeats itself so often
+_DENSE_FRAMES = 300  # after so many calm ones, the noise is learned from a sample of the frames
 _WARM_UP_STRAY = 0.05  # the steady state starts again if an early frame is this far off
 _FLOOR_SHARE = 0.2  # of the usual voltage: a dead bus's noise is measured against this, not against nothing
 _RANGE_OVER_FLOOR = 50.0  # ten times the usual voltage is no voltage
@@ -52,168 +54,131 @@ _FASTEST_RISE = 1.1  # of the squared threshold, from one frame to the next
 _MOST_NOISE = 0.02**2  # so that a fault in the first frames, or endless flicker, cannot deafen a site
 
 
-@kernel
+@bare_kernel
 def scan(
-    values: Floats,
-    flags: Ints,
-    planes: Ints,
-    angle_plane: int,
-    phase: Floats,
-    bus: Floats,
-    histogram: Ints,
-    clock: Ints,
-    tuning: Floats,
-    status: Ints,
-    deviation: Floats,
-) -> int:
+    values: Floats, flags: Ints, planes: Ints, angle_plane: int, phase: Floats, bus: Floats, histogram: Ints,
+    clock: Ints, tuning: Floats, watched: Bools, words: Ints, weights: Floats, scratch: Floats, listed: Ints,
+    bins: Ints, status: Ints, deviation: Floats,
+) -> int:  # fmt: skip
     """Take frames until a transient begins or ends, or they run out. Returns how many were taken."""
-    scratch = np.empty((3 + 2 * len(planes), values.shape[2]), f32)
-    cells = np.empty(values.shape[2], np.uint32)
-    return _scan(
-        values,
-        flags,
-        planes,
-        angle_plane,
-        phase,
-        bus,
-        histogram.reshape(-1),
-        clock,
-        tuning,
-        status,
-        deviation,
-        scratch,
-        cells,
-    )
+    squared, turn = scratch[0], scratch[1]
+    phases, taken, counted = len(planes), 0, 0
+    used, counts, gains = weights[0], weights[1 : 1 + phases], weights[1 + phases :]
+    while taken < len(values):
+        frame, marks = values[taken], status[taken]
+        a, b, c = frame[planes[0]], frame[planes[phases // 2]], frame[planes[phases - 1]]
+        _screen(a, b, c, frame[angle_plane], flags[taken], bus, watched, turn)
+        count = _list(words, watched, listed)
+        _mark(listed[:count], frame, planes, flags[taken], phase[AGE], bus, tuning, marks, counts, used)
+        moved = False
+        if _deviate(a, b, c, phase[LEVEL], counts, bus, squared):
+            moved = _decide(squared, used, bus, clock, tuning, marks, watched)
+            count = _list(words, watched, listed)
 
-
-@step
-def _scan(
-    values: Floats,
-    flags: Ints,
-    planes: Ints,
-    angle_plane: int,
-    phase: Floats,
-    bus: Floats,
-    histogram: Ints,
-    clock: Ints,
-    tuning: Floats,
-    status: Ints,
-    deviation: Floats,
-    scratch: Floats,
-    cells: Ints,
-) -> int:
-    phases, buses = len(planes), values.shape[2]
-    weight = f32(1 / (3 * phases))  # a single phasor counts as three equal phases
-    squared, used, ceiling = scratch[0], scratch[1], scratch[2]
-    good, offset = scratch[3 : 3 + phases], scratch[3 + phases :]
-    for f in range(len(values)):
-        frame, marks = values[f], status[f]
-        first, middle, last = frame[planes[0]], frame[planes[phases // 2]], frame[planes[phases - 1]]
-        _screen(first, middle, last, frame[angle_plane], flags[f], bus, tuning, marks, ceiling)
-        for i in range(buses):
-            squared[i], used[i] = 0, 0
-        for p in range(phases):
-            if _accept(frame[planes[p]], phase[LEVEL, p], ceiling, good[p], offset[p]) < buses:
-                _diagnose(frame[planes[p]], bus[FLOOR], good[p], i32(1 << p), marks)
-            _deviate(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], bus[FLOOR], tuning[WARM], weight,
-                     squared, used)  # fmt: skip
-
-        moved = _stirred(squared, bus) and _decide(squared, used, bus, clock, tuning, marks)
         was_calm = clock[TRANSIENT_FRAMES] == 0
         clock[CALM_FRAMES] = 0 if moved else clock[CALM_FRAMES] + 1
         calm = was_calm and not moved
         if was_calm and moved:
             _hold_steady(phase, tuning[WARM])
-        if calm or clock[RESTLESS_FRAMES] > tuning[RESTLESS_AFTER]:
-            _learn_noise(squared, used, bus, tuning)
+        stride = 1 if clock[CALM_FRAMES] < _DENSE_FRAMES else int(tuning[STRIDE])
+        if clock[CALM_FRAMES] % stride == 0:
+            _learn_jitter(turn, bus, tuning[JITTER_GAIN])
+            if calm or clock[RESTLESS_FRAMES] > tuning[RESTLESS_AFTER]:
+                _learn_noise(squared, used, bus, f32(stride) * tuning[NOISE_GAIN], tuning[YOUTH])
         if not calm:
-            _deviate_from_steady(frame, planes, phase[STEADY], bus[FLOOR], weight, marks, squared)
-        if not clock[SHARED]:  # a site's own excursions are part of its normal operation, and give it its tail
-            _count(squared, used, cells, histogram)
+            _deviate_from_steady(frame, planes, phase[STEADY], bus[FLOOR], marks, squared)
+        _age(listed[:count], frame, planes, marks, phase, bus, tuning, gains, watched)
         for p in range(phases):
-            _follow(offset[p], good[p], phase[LEVEL, p], phase[AGE, p], phase[ABSENT, p], bus, tuning)
-        _report(squared, used, bus, deviation[f])
+            _follow(frame[planes[p]], gains[p], phase[LEVEL, p])
+        _report(squared, used, bus, deviation[taken], bins[counted])
+        taken += 1
+        counted += not clock[SHARED]  # a site's own excursions are part of its normal operation, and give it its tail
 
         if not calm:
             clock[TRANSIENT_FRAMES] += 1
             clock[RESTLESS_FRAMES] += 1
             if was_calm or clock[CALM_FRAMES] >= tuning[SETTLE] or clock[TRANSIENT_FRAMES] >= tuning[LONGEST]:
-                return f + 1
-    return len(values)
+                break
+    _count(bins[:counted], histogram)
+    return taken
 
 
 @step
 def _screen(
-    a: Floats, b: Floats, c: Floats, angle: Floats, flags: Ints, bus: Floats, tuning: Floats, marks: Ints,
-    ceiling: Floats,
-) -> None:  # fmt: skip
-    """Mark the device's flags, and values that stand still where there was noise. Such a bus gets a ceiling
-    of zero, which no voltage is under."""
-    gain, frozen_after = tuning[JITTER_GAIN], tuning[FROZEN_AFTER]
-    for i in range(len(marks)):
-        total, repeats, jitter = a[i] + b[i] + c[i], bus[REPEATS, i], bus[JITTER, i]
+    a: Floats, b: Floats, c: Floats, angle: Floats, flags: Ints, bus: Floats, watched: Bools, turn: Floats
+) -> None:
+    """Count repeats, and watch each bus of which anything may be amiss."""
+    for i in range(len(a)):
+        total = a[i] + b[i] + c[i]
         change = total - bus[LAST_SUM, i]
-        same = f32(change == 0) * f32(not abs(angle[i] - bus[LAST_ANGLE, i]) > 0)
-        noisy = f32(jitter > f32(_NOISY_JITTER))
-        turned = f32(change * bus[LAST_CHANGE, i] < 0)
-        # A run of repeats that was no freeze counts as so many frames without a turn.
-        faded = jitter / (f32(1) + gain * repeats * (f32(1) - noisy * f32(repeats >= frozen_after)))
-        bus[JITTER, i] = jitter + f32(abs(change) > 0) * (faded + gain * (turned - faded) - jitter)
-        bus[REPEATS, i] = same * (repeats + f32(1))
+        same = (change == 0) & (not abs(angle[i] - bus[LAST_ANGLE, i]) > 0)
+        turn[i] = change * bus[LAST_CHANGE, i]
+        bus[REPEATS, i] = f32(same) * (bus[REPEATS, i] + f32(1))
         bus[LAST_SUM, i], bus[LAST_ANGLE, i], bus[LAST_CHANGE, i] = total, angle[i], change
-        ceiling[i] = same * noisy * (f32(REPEATED) + f32(FROZEN) * f32(repeats + f32(1) >= frozen_after))
-    for i in range(len(marks)):
-        invalid, unlocked, floor = f32(flags[i] & 1), f32(flags[i] & 2 != 0), bus[FLOOR, i]
-        blocked = ceiling[i] + f32(FLAGGED) * invalid
-        marks[i] = i32(blocked + f32(CLOCK_UNLOCKED) * unlocked)
-        ceiling[i] = f32(blocked == 0) * (f32(_RANGE_OVER_FLOOR) * floor if floor > 0 else f32(_NO_VOLTAGE))
+        ceiling = min(f32(_RANGE_OVER_FLOOR) * bus[FLOOR, i], f32(_NO_VOLTAGE))
+        sound = (min(a[i], b[i], c[i]) > f32(NIL)) & (total < ceiling)
+        watched[i] |= (not sound) | (same & (bus[JITTER, i] > f32(_NOISY_JITTER))) | (flags[i] != 0)
 
 
 @step
-def _accept(value: Floats, level: Floats, ceiling: Floats, good: Floats, offset: Floats) -> f32:
-    """Which values of one phase can be used, how far they are from its level, and how many they are."""
-    count = f32(0)
-    for i in range(len(value)):
-        usable = (value[i] > f32(NIL)) & (value[i] < ceiling[i])
-        good[i], offset[i] = f32(usable), value[i] - level[i] if usable else f32(0)
-        count += f32(usable)
+def _list(words: Ints, watched: Bools, listed: Ints) -> int:
+    """words are the same bytes, eight at a time."""
+    count = 0
+    for word in range(len(words)):
+        for i in range(8 * word, 8 * word + 8 if words[word] else 0):
+            listed[count] = i
+            count += watched[i]
     return count
 
 
 @step
-def _diagnose(value: Floats, floor: Floats, good: Floats, masked: i32, marks: Ints) -> None:
-    for i in range(len(value)):
-        v = value[i]
-        missing = f32(not ((v >= 0) & (v < f32(_NO_VOLTAGE))))
-        wild = f32(v >= f32(_RANGE_OVER_FLOOR) * floor[i]) * f32(floor[i] > 0) * (f32(1) - missing)
-        cause = f32(MISSING) * missing + f32(ZERO) * f32((v >= 0) & (v <= f32(NIL))) + f32(OUT_OF_RANGE) * wild
-        marks[i] |= i32(cause + f32(masked) * (f32(1) - good[i]))
-
-
-@step
-def _deviate(
-    offset: Floats, good: Floats, level: Floats, age: Floats, floor: Floats, warm: float, weight: f32,
-    squared: Floats, used: Floats,
+def _mark(
+    listed: Ints, frame: Floats, planes: Ints, flags: Ints, age: Floats, bus: Floats, tuning: Floats, marks: Ints,
+    counts: Floats, used: Floats,
 ) -> None:  # fmt: skip
-    """Add one phase's part of ΔV²."""
-    for i in range(len(offset)):
-        counts = good[i] * f32(age[i] >= warm)
-        change = counts * offset[i] / max(max(level[i], floor[i]), f32(1e-30))
-        squared[i] += weight * change * change
-        used[i] += counts
+    """What is wrong with each of these buses, and which of its phases count towards ΔV."""
+    for i in listed:
+        mark = FLAGGED * (flags[i] & 1) | CLOCK_UNLOCKED * (flags[i] >> 1 & 1)
+        if bus[REPEATS, i] > 0 and bus[JITTER, i] > f32(_NOISY_JITTER):
+            mark |= REPEATED | FROZEN * (bus[REPEATS, i] >= tuning[FROZEN_AFTER])
+        blocked, ceiling, used[i] = mark & (FLAGGED | REPEATED), f32(_RANGE_OVER_FLOOR) * bus[FLOOR, i], 0
+        for p in range(len(planes)):
+            value = frame[planes[p], i]
+            if not 0 <= value < f32(_NO_VOLTAGE):
+                cause = MISSING
+            else:
+                cause = ZERO if value <= f32(NIL) else OUT_OF_RANGE * (value >= ceiling > 0)
+            mark |= cause | 1 << p if cause or blocked else 0
+            counts[p, i] = not (cause or blocked) and age[p, i] >= tuning[WARM]
+            used[i] += counts[p, i]
+        marks[i] = mark
 
 
 @step
-def _stirred(squared: Floats, bus: Floats) -> bool:
-    """Whether any bus needs a decision, which is rare."""
-    count = np.int32(0)
-    for i in range(len(squared)):
-        count += np.int32((squared[i] > bus[THRESHOLD, i]) | (bus[WAS_SUSPECT, i] > 0))
-    return bool(count > 0)
+def _deviate(a: Floats, b: Floats, c: Floats, level: Floats, counts: Floats, bus: Floats, squared: Floats) -> bool:
+    """ΔV² against the level, and whether any bus needs a decision, which is rare."""
+    middle, last, stirred = len(level) // 2, len(level) - 1, False
+    for i in range(len(a)):
+        floor = bus[FLOOR, i]
+        squared[i] = f32(1 / 9) * (
+            _squared_change(a[i], level[0, i], floor, counts[0, i] > 0)
+            + _squared_change(b[i], level[middle, i], floor, counts[middle, i] > 0)
+            + _squared_change(c[i], level[last, i], floor, counts[last, i] > 0)
+        )
+        stirred |= (squared[i] > bus[THRESHOLD, i]) | (bus[WAS_SUSPECT, i] > 0)
+    return stirred
 
 
 @step
-def _decide(squared: Floats, used: Floats, bus: Floats, clock: Ints, tuning: Floats, marks: Ints) -> bool:
+def _squared_change(value: f32, reference: f32, floor: f32, counts: bool) -> f32:
+    change = (value - reference) / max(reference, floor)
+    return change * change if counts else f32(0)
+
+
+@step
+def _decide(
+    squared: Floats, used: Floats, bus: Floats, clock: Ints, tuning: Floats, marks: Ints, watched: Bools
+) -> bool:
     """A jump is a move if other buses felt it or it spans a second frame. Otherwise it was a spike."""
     stirred = 0
     for i in range(len(squared)):
@@ -222,6 +187,7 @@ def _decide(squared: Floats, used: Floats, bus: Floats, clock: Ints, tuning: Flo
     for i in range(len(squared)):
         suspect, bus[WAS_SUSPECT, i] = bus[WAS_SUSPECT, i], 0
         if squared[i] > (_STIRRED if suspect else 1.0) * bus[THRESHOLD, i]:
+            watched[i] = True
             stirring = bus[LAST_SQUARED, i] > _STIRRED * bus[THRESHOLD, i] or bus[SINCE_MOVE, i] <= tuning[WARM]
             if suspect or stirring or stirred > tuning[LONE_BUSES]:
                 bus[SINCE_MOVE, i], moved = 0, True
@@ -242,7 +208,7 @@ def _hold_steady(phase: Floats, warm: float) -> None:
             phase[STEADY, p, i] = phase[LEVEL, p, i] if phase[AGE, p, i] >= warm else np.nan
 
 
-@kernel
+@bare_kernel
 def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) -> None:
     for i in range(bus.shape[1]):
         usual, away = 0.0, np.inf
@@ -256,9 +222,17 @@ def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) 
 
 
 @step
-def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> None:
+def _learn_jitter(turn: Floats, bus: Floats, gain: f32) -> None:
+    """How often a value turns direction. A short run of repeats is no turn; a long one may be a freeze."""
+    for i in range(len(turn)):
+        jitter = bus[JITTER, i]
+        held = (turn[i] != turn[i]) | ((jitter > f32(_NOISY_JITTER)) & (bus[REPEATS, i] > f32(_CHANCE_REPEATS)))
+        bus[JITTER, i] = jitter + f32(not held) * gain * (f32(turn[i] < 0) - jitter)
+
+
+@step
+def _learn_noise(squared: Floats, used: Floats, bus: Floats, gain: f32, youth: f32) -> None:
     """The mean square of ΔV, and from it the threshold, which is wider while there are few frames."""
-    gain, youth = tuning[NOISE_GAIN], tuning[YOUTH]
     for i in range(len(squared)):
         seen = f32(used[i] > 0)
         frames, noise = bus[NOISE_FRAMES, i] + seen, bus[NOISE, i]
@@ -275,48 +249,69 @@ def _learn_noise(squared: Floats, used: Floats, bus: Floats, tuning: Floats) -> 
 
 
 @step
-def _count(squared: Floats, used: Floats, cells: Ints, histogram: Ints) -> None:
-    for i in range(len(used)):
-        cells[i] = bin_of(squared[i]) * len(used) + i
-    for i in range(len(used)):
-        histogram[cells[i]] += used[i] != 0
-
-
-@step
 def _deviate_from_steady(
-    frame: Floats, planes: Ints, steady: Floats, floor: Floats, weight: f32, marks: Ints, squared: Floats
+    frame: Floats, planes: Ints, steady: Floats, floor: Floats, marks: Ints, squared: Floats
 ) -> None:
+    weight = f32(1 / (3 * len(planes)))
     for i in range(len(marks)):
         squared[i] = 0
     for p in range(len(planes)):
         value, held = frame[planes[p]], steady[p]
         for i in range(len(marks)):
-            change = (value[i] - held[i]) / max(held[i], floor[i])
-            squared[i] += weight * change * change if (marks[i] & (1 << p) == 0) & (change == change) else f32(0)
+            counts = (marks[i] & (1 << p) == 0) & (held[i] == held[i])
+            squared[i] += weight * _squared_change(value[i], held[i], floor[i], counts)
 
 
 @step
-def _follow(
-    offset: Floats, good: Floats, level: Floats, age: Floats, absent: Floats, bus: Floats, tuning: Floats
-) -> None:
-    """The level is the mean since the bus last moved, and a fading mean once that is long ago."""
-    least_gain, warm, stale = tuning[LEVEL_GAIN], tuning[WARM], tuning[STALE]
-    for i in range(len(offset)):
-        taken = good[i] * (f32(1) - bus[WAS_SUSPECT, i])
-        away = (f32(1) - taken) * (absent[i] + f32(1))
-        strayed = f32(age[i] < warm) * f32(abs(offset[i]) > f32(_WARM_UP_STRAY) * max(level[i], bus[FLOOR, i]))
-        frames = age[i] * (f32(1) - strayed) * f32(away < stale) + taken
-        count = max(min(frames, bus[SINCE_MOVE, i] + f32(1)), f32(1))
-        level[i] += taken * max(least_gain, f32(1) / count) * offset[i]
-        age[i], absent[i] = frames, away
+def _age(
+    listed: Ints, frame: Floats, planes: Ints, marks: Ints, phase: Floats, bus: Floats, tuning: Floats, gains: Floats,
+    watched: Bools,
+) -> None:  # fmt: skip
+    """The level is the mean since the bus last moved, and a fading mean once that is long ago. Its age then stands
+    still, and the bus need not be watched."""
+    memory = tuning[LEVEL_MEMORY]
+    for i in listed:
+        watched[i] = False
+        for p in range(len(planes)):
+            age, level = phase[AGE, p, i], phase[LEVEL, p, i]
+            if marks[i] & (1 << p | SUSPECT):
+                phase[ABSENT, p, i] += f32(1)
+                phase[AGE, p, i], gains[p, i], watched[i] = age * f32(phase[ABSENT, p, i] < tuning[STALE]), 0, True
+                continue
+            if age < tuning[WARM] and abs(frame[planes[p], i] - level) > f32(_WARM_UP_STRAY) * max(
+                level, bus[FLOOR, i]
+            ):
+                age = f32(0)
+            age = min(age + f32(1), memory)
+            count = min(age, bus[SINCE_MOVE, i] + f32(1))
+            phase[AGE, p, i], phase[ABSENT, p, i], gains[p, i] = age, 0, f32(1) / count
+            watched[i] |= count < memory
 
 
 @step
-def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats) -> None:
+def _follow(value: Floats, gain: Floats, level: Floats) -> None:
+    for i in range(len(value)):
+        offset = value[i] - level[i]
+        level[i] += gain[i] * (offset if gain[i] > 0 else f32(0))
+
+
+@step
+def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats, bins: Ints) -> None:
     for i in range(len(squared)):
-        seen = f32(used[i] > 0)
-        value = np.sqrt(squared[i]) * seen
-        deviation[i] = value / seen  # 0/0, so NaN, for a bus without data
-        bus[LAST_SQUARED, i] = value * value
-        bus[PEAK, i] = max(bus[PEAK, i], value)
+        square = squared[i] * f32(used[i] > 0)
+        value = np.sqrt(square)
+        deviation[i] = value if used[i] > 0 else f32(np.nan)
+        bins[i] = bin_of(squared[i]) if used[i] != 0 else NO_BIN
+        bus[LAST_SQUARED, i] = square
+        bus[PEAK, i] = max(abs(bus[PEAK, i]), value)  # without abs it becomes a conditional store, which is slow
         bus[SINCE_MOVE, i] += f32(1)
+
+
+@step
+def _count(bins: Ints, histogram: Ints) -> None:
+    for first in range(0, bins.shape[1], _COUNTED_TOGETHER):
+        counts = histogram[first : first + _COUNTED_TOGETHER]
+        for f in range(len(bins)):
+            row = bins[f, first : first + _COUNTED_TOGETHER]
+            for i in range(len(row)):
+                counts[i, row[i]] += 1

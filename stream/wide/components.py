@@ -8,7 +8,8 @@ tick in which a fault or a switching jolts the angles is blanked, since it would
 import numpy as np
 from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel, step
+from phasorwatch.stream.arrays import Bools, Floats, Ints, bare_kernel, kernel, step
+from phasorwatch.stream.products import dot, gram, mix
 
 RANK = 6
 WINDOW_S, BATCH_S = 20, 2
@@ -54,16 +55,16 @@ class Components:
     def compress(self) -> None:
         """Call every BATCH_S."""
         rows, count, self.count = self.rows[: RANK + self.count], self.count, 0
-        mix = np.empty((RANK, len(rows)), np.float32)
-        if _advance(rows @ rows.T, self.news, count, self.window, self.strengths, mix):
-            rows[:RANK] = mix @ rows
+        weights = np.empty((RANK, len(rows)), np.float32)
+        if _advance(gram(rows), self.news, count, self.window, self.strengths, weights):
+            rows[:RANK] = mix(weights, rows)
         else:
             self.filters[:] = np.nan
 
 
 @kernel
-def _advance(gram: Floats, news: Floats, count: int, window: Floats, strengths: Floats, mix: Floats) -> bool:
-    """Moves the window on, and gives the mix of the rows that is the new basis. False if no new tick is valid."""
+def _advance(products: Floats, news: Floats, count: int, window: Floats, strengths: Floats, weights: Floats) -> bool:
+    """Moves the window on, and gives the weights of the rows in the new basis. False if no new tick is valid."""
     old, valid = len(window) - count, 0.0
     for t in range(len(window)):
         for column in range(RANK + 2):
@@ -73,11 +74,11 @@ def _advance(gram: Floats, news: Floats, count: int, window: Floats, strengths: 
         valid += window[t, RANK + 1] * (t >= old)
     if not valid:
         return False
-    size = len(gram)
+    size = len(products)
     faded, turn, spare = np.empty((size, size)), np.empty((RANK, size)), np.empty(size)
     for i in range(size):
         for j in range(size):
-            faded[i, j] = gram[i, j] * (_FADE if i < RANK else 1.0) * (_FADE if j < RANK else 1.0)
+            faded[i, j] = products[i, j] * (_FADE if i < RANK else 1.0) * (_FADE if j < RANK else 1.0)
     _leading(faded, turn, spare, strengths)
     for t in range(len(window)):
         for c in range(RANK):
@@ -88,7 +89,7 @@ def _advance(gram: Floats, news: Floats, count: int, window: Floats, strengths: 
             window[t, c] = spare[c]
     for c in range(RANK):
         for j in range(size):
-            mix[c, j] = turn[c, j] * (_FADE if j < RANK else 1.0)
+            weights[c, j] = turn[c, j] * (_FADE if j < RANK else 1.0)
     return True
 
 
@@ -103,28 +104,20 @@ def _leading(matrix: Floats, vectors: Floats, spare: Floats, roots: Floats) -> N
     for _ in range(_ROUNDS):
         for c in range(RANK):
             for i in range(size):
-                spare[i] = _dot(matrix[i], vectors[c])
-            whole = _dot(spare, spare)
+                spare[i] = dot(matrix[i], vectors[c])
+            whole = dot(spare, spare)
             for earlier in range(c):
-                along = _dot(spare, vectors[earlier])
+                along = dot(spare, vectors[earlier])
                 for i in range(size):
                     spare[i] -= along * vectors[earlier, i]
-            left = _dot(spare, spare)
+            left = dot(spare, spare)
             length = np.sqrt(left) if left > 1e-20 * whole else 0.0  # a few buses have fewer components
             for i in range(size):
                 vectors[c, i] = spare[i] / length if length else 0.0
             roots[c] = np.sqrt(length)
 
 
-@step
-def _dot(one: Floats, other: Floats) -> float:
-    total = 0.0
-    for i in range(len(one)):
-        total += one[i] * other[i]
-    return total
-
-
-@kernel
+@bare_kernel
 def _filter(motion: Floats, gain: float, filters: Floats, usual: Floats, rows: Floats, news: Floats, at: int) -> None:
     """Writes the ticks into the rows, without drift and without what is common to them."""
     drift, last = filters[0], filters[1]
@@ -161,6 +154,6 @@ def _fill(component: Floats, present: Floats, row: Floats) -> None:
     for i in range(len(row)):
         known = f32(present[i] == present[i])
         along, square = along + known * component[i] * row[i], square + known * component[i] * component[i]
-    share = along / max(square, f32(0.3) * f32(_dot(component, component)))
+    share = along / max(square, f32(0.3) * dot(component, component))
     for i in range(len(row)):
         row[i] += f32(present[i] != present[i]) * share * component[i]

@@ -6,8 +6,8 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.events import Event, Kind, Timeline, significant
+from phasorwatch.stream.robust import mean_of_known
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.wide.robust import mean_of_known
 from phasorwatch.stream.wide.system import HIGH, LOW, MEDIAN, SystemFrequency, beyond
 from phasorwatch.stream.wide.ticks import Ticker, Ticks, tick_frames
 from phasorwatch.stream.wide.traces import TRACE_S, extend, trace_block

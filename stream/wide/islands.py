@@ -10,8 +10,8 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.events import Event, Kind, Timeline, significant
+from phasorwatch.stream.robust import mean_of_known, median_of_known
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.wide.robust import mean_of_known, median_of_known
 from phasorwatch.stream.wide.slips import HALVES, Slips
 from phasorwatch.stream.wide.ticks import LEAST_FPS_FOR_ANGLES, Ticker, Ticks, tick_frames
 from phasorwatch.stream.wide.traces import TRACE_S, extend, trace_block

@@ -10,12 +10,12 @@ from functools import cache
 import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Complexes, Floats, kernel
-from phasorwatch.stream.wide.robust import rank
+from phasorwatch.stream.robust import rank
 
 LOWEST_HZ, HIGHEST_HZ = 0.1, 2.5
 _LOWEST_COMMON_HZ, _NO_SAY = 0.2, 1e6  # below this the whole system's wander looks like a swing, and is ignored
 _PADDED = 512
-_PEAK_OVER_NOISE = 15.0
+_PEAK_OVER_NOISE, _STIRRING_OVER_NOISE = 15.0, 11.0
 _FINEST_NOISE_HZ = 2e-5  # noise-free data is not fitted to its rounding
 _WIDEST_NOISE_RATIO = 100.0  # between components
 _DECAYS_PER_S = np.array([-0.3, -0.15, -0.06, 0, 0.06, 0.12, 0.2, 0.35, 0.6, 1.0])
@@ -54,7 +54,7 @@ class Spectrum:
     def __init__(self, series: Floats, valid: Bools, ticks_per_s: float) -> None:
         self._series, self._valid, self._per_s = series, valid, ticks_per_s
         self._band, self.hz, self._cosines = _bins(ticks_per_s)
-        self.power, self.noise, self._clear = _weigh(
+        self.power, self.noise, self._clear, self._tallest = _weigh(
             np.fft.rfft(np.ascontiguousarray(series.T), _PADDED)[:, self._band],
             series,
             int(valid.sum()),
@@ -67,10 +67,16 @@ class Spectrum:
     def total(self) -> Floats:
         return np.asarray((self.power * (self.noise < _NO_SAY)).sum(axis=1))
 
+    @property
+    def is_stirring(self) -> bool:
+        """Whether something may soon be a peak."""
+        return self._tallest > _STIRRING_OVER_NOISE
+
     def peaks_hz(self) -> list[float]:
         """Those that stand clear of the noise, the widest swing of angle first."""
-        if not (clear := self._clear).any():
+        if self._tallest <= _PEAK_OVER_NOISE:
             return []
+        clear = self._clear
         tops = 1 + np.flatnonzero((clear[1:-1] > clear[:-2]) & (clear[1:-1] >= clear[2:]))
         return list(self.hz[tops[np.argsort(-clear[tops] / self.hz[tops] ** 2)]].tolist())
 
@@ -137,10 +143,11 @@ class Spectrum:
 @kernel
 def _weigh(
     spectra: Complexes, series: Floats, count: int, hz: Floats, cosines: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The power, the noise, and for each bin the power that stands clear of it. Noise is taken as a first-order
+) -> tuple[Floats, Floats, Floats, float]:
+    """The power, the noise, for each bin the power that stands clear of it, and their largest ratio.
+    Noise is taken as a first-order
     process, whose level is the median of the spectrum with its slope removed."""
-    components, bins = spectra.shape
+    (components, bins), tallest = spectra.shape, 0.0
     power, noise, clear = np.empty((bins, components)), np.empty((bins, components)), np.empty(bins)
     flat = np.empty((bins + 1) // 2, np.float32)  # padding makes every other bin nearly a repeat
     for c in range(components):
@@ -159,7 +166,8 @@ def _weigh(
             rising = 1 + (memory < 0) * (hz[b] / _RISING_FROM_HZ) ** 2
             noise[b, c] = max(level * noise[b, c] * rising, least, _FINEST_NOISE_HZ**2)
             clear[b] = (clear[b] if c else 0.0) + power[b, c] * (power[b, c] > _PEAK_OVER_NOISE * noise[b, c])
-    return power, noise, clear
+            tallest = max(tallest, power[b, c] / noise[b, c])
+    return power, noise, clear, tallest
 
 
 @cache

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import float32 as f32
 
 from phasorwatch.stream.areas.scores import even_sample
-from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel, step
-from phasorwatch.stream.wide.robust import SAMPLE, rank
+from phasorwatch.stream.arrays import Bools, Floats, Ints, bare_kernel, step
+from phasorwatch.stream.robust import SAMPLE, rank
 
 HALVES = 4
 _LONGEST_PAUSE_S = 3
@@ -23,6 +23,7 @@ class Slips:
         self.least = np.zeros(buses, np.float32)
         """The slip that would be unusual for each bus."""
         self.clock = np.zeros(2, np.int64)
+        self._scratch = np.empty((2, buses), np.float32)
 
     @property
     def relative(self) -> Floats:
@@ -33,16 +34,16 @@ class Slips:
         """How many buses that are not yet apart have slipped one way all the time; -1 if nothing new came."""
         return _add(
             motion, self._sample, apart, least_hz, learn, self.halves, self.centres, self.mean_square, self.least,
-            self.clock,
+            self.clock, self._scratch,
         )  # fmt: skip
 
 
-@kernel
+@bare_kernel
 def _add(
     motion: Floats, sample: Ints, apart: Bools, least_hz: float, learn: bool, halves: Floats, centres: Floats,
-    mean_square: Floats, least: Floats, clock: Ints,
+    mean_square: Floats, least: Floats, clock: Ints, scratch: Floats,
 ) -> int:  # fmt: skip
-    middle, scratch = len(motion) // 2, np.empty((2, max(len(sample), len(least))), f32)
+    middle = len(motion) // 2
     news = _push(motion[:middle], halves, scratch) + _push(motion[middle:], halves, scratch)
     clock[_PAUSE_S] = 0 if news else min(clock[_PAUSE_S] + 1, _LONGEST_PAUSE_S)
     for half in range(HALVES * (clock[_PAUSE_S] == _LONGEST_PAUSE_S)):
@@ -55,22 +56,17 @@ def _add(
     )
     floor = f32(max(least_hz, _WAVE_S * float(spread) / ((HALVES - 1) / 2)))
     clock[_SECONDS] = min(clock[_SECONDS] + learn, _NOISE_MEMORY_S)
-    gain, slipping = f32(learn / max(clock[_SECONDS], 10)), 0
+    gain, slipping = f32(learn / max(clock[_SECONDS], 10)), f32(0)
     for i in range(len(least)):
-        least[i] = max(floor, f32(_NOISE_FACTOR) * np.sqrt(mean_square[i]))
-        ahead, behind, known, slip = 0, 0, 0, f32(0)
+        limit = least[i] = max(floor, f32(_NOISE_FACTOR) * np.sqrt(mean_square[i]))
+        ahead = behind = known = slip = f32(0)
         for half in range(HALVES):
             slip = halves[half, i] - centres[half]
-            ahead, behind, known = (
-                ahead + (2 * slip > least[i]),
-                behind + (-2 * slip > least[i]),
-                known + (slip == slip),
-            )
-        suspect = (max(ahead, behind) == known) & (known >= HALVES - 1) & (not apart[i])
-        slipping += suspect
-        square = min(slip * slip, least[i] * least[i])
-        mean_square[i] += gain * (square - mean_square[i]) if slip == slip else f32(0)
-    return slipping
+            ahead, behind = ahead + f32(slip + slip > limit), behind + f32(slip + slip < -limit)
+            known += f32(slip == slip)
+        slipping += f32((max(ahead, behind) == known) & (known >= f32(HALVES - 1)) & (not apart[i]))
+        mean_square[i] += gain * (min(slip * slip, limit * limit) - mean_square[i]) if slip == slip else f32(0)
+    return int(slipping)
 
 
 @step

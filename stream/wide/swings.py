@@ -29,6 +29,7 @@ _OVER_AMBIENT, _MOST_RAISE, _AMBIENT_MEMORY = 16.0, 4.0, 900  # ambient modes co
 _SEEN_SHARE, _ALONE_SHARE, _OPPOSED_SHARE = 0.25, 0.1, 0.3  # of the widest swing
 _MOST_IN_A_GROUP = 1000
 _AMBIENT_LAG = 12  # looks: a spectrum is learned only when no event has opened on the data in it
+_HUSHED_LOOKS = 3  # while nothing stirs, only one of so many is taken; it divides the lag
 
 
 @dataclass
@@ -67,6 +68,8 @@ class SwingTracker:
         self.ambient: Floats | None = None
         self.next_ambient: Floats | None = None
         self.ambient_count, self.quiet_looks = 0, 0
+        self.hushed = False
+        """Nothing in the last spectrum came near to being a peak."""
         self.dominant: dict[str, float] = {}
         """The latest mode that was clear, however well damped; its amplitude is 0 once it has gone."""
 
@@ -75,6 +78,9 @@ class SwingTracker:
         if second % BATCH_S:
             return []
         self.components.compress()
+        if self.hushed and (self.quiet_looks + 1) % _HUSHED_LOOKS:
+            self.quiet_looks += 1
+            return []
         return self._look(ticks.first + len(ticks.motion))
 
     def finish(self) -> list[Event]:
@@ -105,6 +111,7 @@ class SwingTracker:
         self.dominant = max(
             figures, key=lambda each: each["amplitude_deg"], default={**self.dominant, "amplitude_deg": 0.0}
         )
+        self.hushed = not (self.swings or spectrum.is_stirring)
         self._learn(spectrum)
         ended = [swing for swing in self.swings if swing.is_over]
         self.swings = [swing for swing in self.swings if not swing.is_over]

@@ -8,9 +8,9 @@ import numpy as np
 from numpy import float32 as f32
 
 from phasorwatch.stream.areas.scores import even_sample
-from phasorwatch.stream.arrays import Bools, Floats, Ints, kernel
+from phasorwatch.stream.arrays import Bools, Floats, Ints, bare_kernel
+from phasorwatch.stream.robust import SAMPLE, median_of_three, rank, ranks
 from phasorwatch.stream.settings import Settings
-from phasorwatch.stream.wide.robust import SAMPLE, median_of_three, rank
 from phasorwatch.stream.wide.ticks import Ticks
 
 LOW, MEDIAN, HIGH = range(3)
@@ -27,12 +27,13 @@ class SystemFrequency:
         self.recent = np.full((round(KEPT_S * ticks_per_s), HIGH + 1), np.nan, np.float32)
         """ticks × quartiles, in Hz off nominal. A median of three makes them one tick late."""
         self.noise = np.zeros(2)
+        self._scratch = np.empty((3, max(SAMPLE, len(self.recent))), np.float32)
 
     def add(self, ticks: Ticks, apart: Bools, learn: bool) -> tuple[float, float, bool]:
         """The level before, the least change that is no noise, and whether a new tick is beyond that or the band."""
         return _add(
             ticks.motion, ticks.channel, ticks.nominal, self._sample, apart, self.last_two, self.recent, self._before,
-            *self._limits, self.noise, learn,
+            *self._limits, self.noise, learn, self._scratch,
         )  # fmt: skip
 
 
@@ -41,13 +42,13 @@ def beyond(quartiles: Floats, level: float) -> Floats:
     return np.asarray(np.maximum(quartiles[:, LOW] - level, 0) + np.minimum(quartiles[:, HIGH] - level, 0))
 
 
-@kernel
+@bare_kernel
 def _add(
     motion: Floats, channel: Floats, nominal: float, sample: Ints, apart: Bools, last_two: Floats, recent: Floats,
-    before_ticks: int, change_hz: float, band_hz: float, noise: Floats, learn: bool,
+    before_ticks: int, change_hz: float, band_hz: float, noise: Floats, learn: bool, scratch: Floats,
 ) -> tuple[float, float, bool]:  # fmt: skip
     past, known = len(recent) - len(motion), 0
-    row, levels, steps = np.empty(len(sample), f32), np.empty(past, f32), np.empty(past, f32)
+    row, levels, steps = scratch[0, : len(sample)], scratch[1], scratch[2]
     for t in range(past):
         for quartile in range(HIGH + 1):
             recent[t, quartile] = recent[t + len(motion), quartile]
@@ -65,8 +66,8 @@ def _add(
             row[s] = np.nan if apart[bus] else median_of_three(last_two[0, s], last_two[1, s], hz)
             last_two[0, s], last_two[1, s] = last_two[1, s], hz
         # Of two buses the quartiles are the lower and the higher, and of three the middle one.
-        low, high = rank(row, 0.251), rank(row, 0.749)
-        recent[past + t, LOW], recent[past + t, MEDIAN], recent[past + t, HIGH] = low, rank(row, 0.5), high
+        low, median, high = ranks(row, 0.251, 0.5, 0.749)
+        recent[past + t, LOW], recent[past + t, MEDIAN], recent[past + t, HIGH] = low, median, high
         moved = max(low - before, before - high)
         stirred = bool(stirred or moved > least or low > band_hz or high < -band_hz)
         if moved == moved:

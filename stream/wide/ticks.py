@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Floats, Ints, kernel, step
+from phasorwatch.stream.arrays import Floats, Ints, bare_kernel, step
 from phasorwatch.stream.block import Layout
 from phasorwatch.stream.history import Frames
 from phasorwatch.stream.phasors import Phasors
+from phasorwatch.stream.robust import wrap
 from phasorwatch.stream.voltage.status import ANGLE_UNUSABLE
 
 TICK_S = 0.1  # four samples of the fastest swing; an angle can be followed up to 5 Hz off nominal
 LEAST_FPS, LEAST_FPS_FOR_ANGLES = 1, 5
 _LONGEST_BRIDGE_S = 0.35  # over a longer gap an angle may have turned by half a circle
+_WIDEST_DEG = 1e9
 MIDDLE_HZ, _REACH_HZ = 55.0, 10.0  # a channel beyond this is no power frequency
 _NOMINAL_BY_RATE = {25: 50.0, 50: 50.0, 100: 50.0, 12: 60.0, 15: 60.0, 30: 60.0, 60: 60.0, 120: 60.0}  # C37.118's
 # Rows of the state. Times are in frames from the start of the tick.
@@ -99,7 +101,7 @@ def tick_frames(layout: Layout) -> int:
     return layout.frames_in(TICK_S)
 
 
-@kernel
+@bare_kernel
 def _add(
     phasors: Floats, angle_plane: int, values: Floats, channel_plane: int, marks: Ints, time: int, tick: int,
     rate_fps: float, state: Floats, seen: Floats, done: Floats, count: int,
@@ -113,21 +115,27 @@ def _add(
         if time == tick:
             if seen[0] == 0 and channel_plane >= 0:
                 _see_nominal(state[_HZ], seen)
-            _close(state, f32(tick), f32(rate_fps), seen[0], done[0, count], done[1, count])
+            lost = _close(state, f32(tick), f32(rate_fps), seen[0], done[0, count], done[1, count])
+            if lost and angle_plane >= 0:
+                _resume(phasors[f, angle_plane], marks[f], state[_LAST_ANGLE], state[_LAST_TIME])
             time, count = 0, count + 1
     return count
+
+
+@step
+def _is_usable(value: f32, limit: float, mark: np.int16) -> bool:
+    """One comparison, since masks of two widths take as long as all the rest."""
+    return bool(abs(value) + f32(limit) * f32(mark & ANGLE_UNUSABLE) < f32(limit))
 
 
 @step
 def _add_angles(angle: Floats, marks: Ints, time: f32, state: Floats) -> None:
     last, turns, times, angles = state[_LAST_ANGLE], state[_TURNS], state[_TIMES], state[_ANGLES]
     for i in range(len(marks)):
-        usable = (marks[i] & ANGLE_UNUSABLE == 0) & (abs(angle[i]) < f32(1e9))
-        own = angle[i] if usable else f32(np.nan)
-        last[i] = last[i] if last[i] == last[i] else own
-        turn = own - last[i]
-        turns[i] += turn - f32(360) * np.rint(turn * f32(1 / 360)) if usable else f32(0)
-        times[i] += f32(usable) * time
+        turn = angle[i] - last[i]
+        usable = _is_usable(turn, _WIDEST_DEG, marks[i])
+        turns[i] += wrap(turn) if usable else f32(0)
+        times[i] += time if usable else f32(0)
         angles[i] += f32(usable)
 
 
@@ -135,7 +143,7 @@ def _add_angles(angle: Floats, marks: Ints, time: f32, state: Floats) -> None:
 def _add_readings(hz: Floats, marks: Ints, total: Floats, readings: Floats) -> None:
     for i in range(len(marks)):
         off = hz[i] - f32(MIDDLE_HZ)
-        usable = (marks[i] & ANGLE_UNUSABLE == 0) & (abs(off) < f32(_REACH_HZ))
+        usable = _is_usable(off, _REACH_HZ, marks[i])
         total[i] += off if usable else f32(0)
         readings[i] += f32(usable)
 
@@ -149,18 +157,27 @@ def _see_nominal(readings: Floats, seen: Floats) -> None:
 
 
 @step
-def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats, channel: Floats) -> None:
-    """A last time of 0 means that the last angle is only this tick's first."""
+def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats, channel: Floats) -> bool:
+    """Returns whether some bus has no recent angle to turn from."""
+    lost = False
     last, last_time, oldest = state[_LAST_ANGLE], state[_LAST_TIME], -f32(_LONGEST_BRIDGE_S) * rate_fps - tick / f32(2)
     for i in range(len(motion)):
         turn, time = state[_TURNS, i] / state[_ANGLES, i], state[_TIMES, i] / state[_ANGLES, i]
         hz = turn / (time - last_time[i]) * rate_fps * f32(1 / 360)
         channel[i] = state[_HZ, i] / state[_READINGS, i]
-        motion[i] = hz if (last_time[i] < 0) & (hz == hz) else channel[i] - nominal
+        motion[i] = hz if hz == hz else channel[i] - nominal
         angle, age = last[i] + (turn if turn == turn else f32(0)), (time if time == time else last_time[i]) - tick
-        kept = (age >= oldest) & (angle == angle)
-        last[i] = angle - f32(360) * np.rint(angle * f32(1 / 360)) if kept else f32(np.nan)
-        last_time[i] = age if kept else f32(0)
+        last[i], last_time[i] = wrap(angle) if age >= oldest else f32(np.nan), max(age, oldest)
+        lost |= last[i] != last[i]
     for row in range(_TURNS, _READINGS + 1):
         for i in range(len(motion)):
             state[row, i] = 0
+    return lost
+
+
+@step
+def _resume(angle: Floats, marks: Ints, last: Floats, last_time: Floats) -> None:
+    """From the tick's last frame."""
+    for i in range(len(marks)):
+        if last[i] != last[i] and _is_usable(angle[i], _WIDEST_DEG, marks[i]):
+            last[i], last_time[i] = wrap(angle[i]), -1

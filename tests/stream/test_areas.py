@@ -78,7 +78,8 @@ def test_the_sketch_keeps_the_distances_between_buses_and_fills_in_a_missing_one
         sketch.add(observation)
     assert sketch.points.T @ sketch.points == pytest.approx(observations[1:].T @ observations[1:] / 204, abs=1e-4)
     holed = np.where(np.arange(50) % 7, observations[0] + 3, np.nan).astype(np.float32)
-    assert sketch.complete(holed) == pytest.approx(observations[0], abs=0.01)
+    sketch.complete(holed)
+    assert holed == pytest.approx(observations[0], abs=0.01)
 
 
 @pytest.mark.parametrize("case", ["case39", "case300"])

@@ -10,23 +10,37 @@ SAMPLE = 48  # buses that stand for the system; its quartiles are then good to a
 
 @step
 def rank(values: Floats, share: float) -> f32:
-    """The value at this share of the ranking, or NaN if none is known. Counting has no branches to mispredict."""
-    known = 0
+    """The value at this share of the ranking, or NaN if none is known."""
+    return f32(ranks(values, share, share, share)[0])
+
+
+@step
+def ranks(values: Floats, first: float, second: float, third: float) -> tuple[f32, f32, f32]:
+    """Three at once. Counting has no branches to mispredict."""
+    last = f32(-1)
     for i in range(len(values)):
-        known += values[i] == values[i]
-    wanted, found = np.int32(np.rint((known - 1) * share)), f32(np.nan)
+        last += f32(values[i] == values[i])
+    wanted = f32(np.rint(last * first)), f32(np.rint(last * second)), f32(np.rint(last * third))
+    a = b = c = f32(-np.inf if last >= 0 else np.nan)
     for i in range(len(values)):
-        below = np.int32(0)
+        value, below = values[i], f32(0)
         for j in range(len(values)):
-            below += np.int32(values[j] < values[i])
-        found = values[i] if below <= wanted and values[i] == values[i] and not found > values[i] else found
-    return found
+            below += f32(values[j] < value)
+        a = value if (below <= wanted[0]) & (value > a) else a
+        b = value if (below <= wanted[1]) & (value > b) else b
+        c = value if (below <= wanted[2]) & (value > c) else c
+    return a, b, c
 
 
 @step
 def median_of_three(a: f32, b: f32, c: f32) -> f32:
     """It removes a wild sample, and is NaN next to a gap, where it could not."""
     return f32(max(min(a, b), min(max(a, b), c)) + f32(0) * (a + b + c))
+
+
+@step
+def wrap(angle_deg: f32) -> f32:
+    return f32(angle_deg - f32(360) * np.rint(angle_deg * f32(1 / 360)))
 
 
 def mean_of_known(values: Floats, axis: int = 0) -> Floats:
