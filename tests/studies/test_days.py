@@ -48,6 +48,13 @@ def test_planted_days_and_their_number_are_found(method):
     assert result.weights.tolist() == [20] * 4
 
 
+def test_the_elbow_of_many_days_comes_from_a_sample_and_its_errors_from_all():
+    frame, truth = planted(days=1200)
+    result = representative_days(frame)
+    assert adjusted_rand_score(truth, result.assignment) == 1
+    assert result.elbow[4] == pytest.approx(result.rmse)
+
+
 def test_kmeans_finds_the_optimum_of_an_exhaustive_search():
     partitions = np.array(list(itertools.product(range(3), repeat=8)))
     members = partitions[:, None, :] == np.arange(3)[:, None]

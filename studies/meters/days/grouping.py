@@ -17,7 +17,7 @@ METHODS = ("kmeans", "gmm", "dbscan", "hierarchical")
 _MANY_DAYS = 1500  # past this the optima lie so close together that a second start only doubles the time
 _RELOCATIONS_PER_CLUSTER = 10  # four times as many found nothing better on years of load, sun and wind
 _MOST_RELOCATIONS = 500  # hundreds of clusters then take seconds, not minutes
-_QUICK_RELOCATIONS = 10  # for the elbow, whose shape does not hang on the last 0.1%
+_QUICK_RELOCATIONS, _QUICK_DAYS = 10, 1000  # for the elbow, whose shape does not hang on the last 1%
 _MIXTURE_COMPONENTS = 6  # a full covariance needs more days than dimensions, and a cluster has a few dozen
 _MIXTURE_FLOOR = 1e-3  # of the mean variance, added to each covariance so that a small cluster cannot collapse
 _RADII = np.linspace(0.05, 1, 20)  # DBSCAN tries the radii that make these shares of the days core days
@@ -47,10 +47,26 @@ class Grouper:
             return self._dense(k)
         if self.method == "hierarchical":
             return Grouping(self._ward(k))
-        starts = 1 if len(self._table) > _MANY_DAYS else 2
-        effort = (1, _QUICK_RELOCATIONS) if quick else (starts, min(_RELOCATIONS_PER_CLUSTER * k, _MOST_RELOCATIONS))
-        labels = kmeans(self._table, k, self.seed, *effort, progress)
+        if quick:
+            labels = self._rough(k)
+        else:
+            starts = 1 if len(self._table) > _MANY_DAYS else 2
+            relocations = min(_RELOCATIONS_PER_CLUSTER * k, _MOST_RELOCATIONS)
+            labels = kmeans(self._table, k, self.seed, starts, relocations, progress)
         return Grouping(self._mixture(labels) if self.method == "gmm" else labels)
+
+    def _rough(self, k: int) -> Ints:
+        """k-means of a sample, since the search is quadratic in the days. The others join the nearest centroid."""
+        sample, table = self._sample
+        labels = kmeans(table, k, self.seed, 1, _QUICK_RELOCATIONS, lambda share: None)
+        if len(table) == len(self._table):
+            return labels
+        return _renumbered(squared_distances(self.points, centroids(sample, labels, labels.max() + 1)).argmin(axis=0))
+
+    @cached_property
+    def _sample(self) -> tuple[Floats, Floats]:
+        days = np.sort(np.random.default_rng(self.seed).permutation(len(self._table))[:_QUICK_DAYS])
+        return self.points[:, days], self._table[np.ix_(days, days)]
 
     def _ward(self, k: int) -> Ints:
         from scipy.cluster.hierarchy import fcluster

@@ -26,7 +26,7 @@ def distance_table(points: Floats) -> Floats:
     table, equal = np.empty((days, days), np.float32), _ROUNDING * np.einsum("fd,fd->d", points, points).max()
     for first in range(0, days, _ROWS):
         rows = squared_distances(points, points[:, first : first + _ROWS].T)
-        table[first : first + _ROWS] = np.where(rows > equal, rows, 0)
+        np.multiply(rows, rows > equal, out=table[first : first + _ROWS])
     return table
 
 
