@@ -18,12 +18,13 @@ _METER = re.compile(
 )
 _ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _CHANNEL = re.compile(r".*(channel|category|quantity|variable|register|direction|obis|type).*", re.IGNORECASE)
-_REMARK = re.compile(r"quality|flag|status|unit|day|tarif|note|comment|season|month|zone|estimat", re.IGNORECASE)
+_REMARK = re.compile(r"quality|flag|status|unit|day|tarif|note|comment|remark|season|month|zone|estimat", re.IGNORECASE)
 _PERIOD = re.compile(
     r"(settlement[\W_]*)?(hour|hr|he|period|interval|slot|half[\W_]*hour|time)([\W_].*)?", re.IGNORECASE
 )
 _NUMBERED = re.compile(r"(?:h|hh|he|hr|hour|t|p|v|q|slot|period|interval|kwh|value)?[\W_]*(\d+)", re.IGNORECASE)
-_DATE = re.compile(r"\d[-/. ]\w+[-/. ,]+\d|[A-Za-z]{3}\W+\d+\W+\d|^(19|20)\d{6}(T?\d{4,6})?$")
+# Three digits in the middle are thousands, as in 1.072,5.
+_DATE = re.compile(r"\d[-/. ](?!\d{3})\w+[-/. ,]+\d|[A-Za-z]{3}\W+\d+\W+\d|^(19|20)\d{6}(T?\d{4,6})?$")
 _NUMBER = re.compile(r"[-+−(]?[\d.,'\s]*\d[\d.,]*([eE][-+]?\d+)?[-)]?")
 _EPOCH_TITLE = re.compile(r"|tstp|dt|unix.*|Unnamed.*", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d")
@@ -54,14 +55,14 @@ class Layout:
 
 
 def find_layout(table: Table) -> Layout:
-    titles = [" ".join(cell for cell in cells if cell) for cells in table.header]
+    titles = [" ".join(cell for cell in cells if cell.strip("-")) for cells in table.header]
     count = len(titles)
     judged = dict.fromkeys([*range(min(_JUDGED_COLUMNS, count)), *range(max(0, count - 3), count)])
     examples = {column: _examples(table, column) for column in judged}
     stamped = [column for column, title in enumerate(titles) if _tells_time(title) and is_value(title)]
     stamped = stamped if len(stamped) >= _LEAST_TIMES_ACROSS else []
     examples = {column: cells for column, cells in examples.items() if cells and column not in stamped}
-    # A meter's name, such as 12-345-678, may look like a date.
+    # A meter's name, such as 12-34-5678, may look like a date.
     naming = [column for column in examples if _METER.fullmatch(titles[column]) or _ID.search(titles[column])]
     naming = [column for column in naming if not TIME_WORDS.search(titles[column])]
     time = _time_columns(titles, {column: cells for column, cells in examples.items() if column not in naming})

@@ -4,6 +4,7 @@ A large table repeats few names and stamps many times. So cells are only numbere
 distinct one is parsed once, afterwards.
 """
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -169,7 +170,7 @@ def read_sheet(table: Table, wanted: Sequence[str], held: int, on_progress: Call
     titles = [""] if layout.across else _distinct([layout.titles[at] or f"column {at + 1}" for at in columns])
     if layout.keys:
         for key in pc.cast(meters.cells, pa.string()).to_pylist():
-            name, _, channel = (part.strip() for part in (key or "").partition(JOINT))
+            name, _, channel = (part.strip() for part in unicodedata.normalize("NFC", key or "").partition(JOINT))
             below = [channel] if channel and len(titles) == 1 else [f"{channel}." * bool(channel) + t for t in titles]
             sheet.names += [Name(name or "(unnamed)", column) for column in below]
     elif layout.time:

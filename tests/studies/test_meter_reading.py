@@ -84,6 +84,8 @@ LAYOUTS = {
         **{part: getattr(f.index, part) for part in ("year", "month", "day", "hour", "minute")}
     ).to_csv(index=False),
     "flags": lambda f: f.assign(quality="A").to_csv(),
+    "remarks": lambda f: f.assign(Remarks="checked").to_csv(),
+    "dashes for units": lambda f: f.to_csv().replace("\n", "\n,-,-,-\n", 1),
     "long": lambda f: long(f).to_csv(index=False),
     "long with a footer": lambda f: long(f).to_csv(index=False) + "Total,,99\n",
     "long by time": lambda f: long(f, "whose").sort_values("time").to_csv(index=False),
@@ -138,8 +140,23 @@ def test_meters_with_numbers_for_names(tmp_path, title):
     same(read_text(tmp_path, frame.to_csv()), frame)
 
 
-def test_meters_whose_names_look_like_dates(tmp_path):
-    frame = known(names=("12-345-678", "12-345-679"))
+@pytest.mark.parametrize("group", [".", " "])
+def test_thousands_are_no_dates(tmp_path, group):
+    frame = (1000 + 1000 * known()).round()
+    text = frame.to_csv(sep=";", float_format=lambda x: f"{x:_.1f}".replace(".", ",").replace("_", group))
+    same(read_text(tmp_path, text), frame)
+
+
+def test_an_accent_is_one_letter_however_it_is_stored():
+    frame = known(names=("a", "caf\u00e9"))
+    rows = long(frame)
+    rows.loc[len(rows) - 1, "meter"] = "cafe\u0301"
+    same(Readings.of(rows), frame)
+
+
+@pytest.mark.parametrize("stem", ["12-345-67", "12-11-202"])
+def test_meters_whose_names_look_like_dates(tmp_path, stem):
+    frame = known(names=(f"{stem}8", f"{stem}9"))
     same(read_text(tmp_path, long(frame).to_csv(index=False)), frame)
 
 
