@@ -125,7 +125,7 @@ def _topology(observations: Observations, names: tuple[str, ...], metered: Bools
         metered[buses],
         base_mva,
         count,
-        left_out=tuple(names[bus] for bus in np.setdiff1d(np.arange(len(names)), buses)),
+        left_out=tuple(names[bus] for bus in np.delete(np.arange(len(names)), buses)),
         remarks=tuple(remarks),
     )
 

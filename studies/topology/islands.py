@@ -1,12 +1,9 @@
 """The likelihood keeps the network in one piece. This finds the lines that exist for no other reason."""
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from phasorwatch.stream.arrays import Bools
+from phasorwatch.stream.arrays import Bools, Ints
+from phasorwatch.studies.topology.algebra import median, spanning_tree
 from phasorwatch.studies.topology.likelihood import Model
 from phasorwatch.studies.topology.moments import CHANCE
 
@@ -18,28 +15,23 @@ def between_islands(model: Model, metered: Bools) -> Bools:
     """The lines across each cut whose angle bears no relation to what the smaller side injects, where that side
     balances itself, or hangs by one line and swings widely."""
     moments, ends = model.moments, model.ends
-    distance, power = moments.distance, moments.injections.diagonal()
-    typical_swing = np.median(distance[*ends.T])
-    idle = np.zeros(len(ends), bool)
-    for i, j, side in _cuts(model):
-        crossing = side[ends[:, 0]] != side[ends[:, 1]]
-        total = moments.injections[np.ix_(side, side)].sum()
-        balanced = total < _BALANCED * power[side].sum()
-        adrift = crossing.sum() == 1 and distance[i, j] > _ADRIFT * typical_swing
-        flow_by_angle = (moments.cross[side, i] - moments.cross[side, j]).sum()
-        unrelated = flow_by_angle**2 * moments.degrees_of_freedom <= CHANCE**2 * total * distance[i, j]
-        # An exact balance leaves rounding errors, which may relate to anything.
-        if metered[side].all() and (balanced or adrift) and (unrelated or total < 1e-9 * power[side].sum()):
-            idle |= crossing
-    return idle
+    tree = spanning_tree(model.wiring.laplacian)  # the stiffest lines are its most negative entries
+    sides = _smaller_sides(tree)
+    crossing, members = sides[:, ends[:, 0]] != sides[:, ends[:, 1]], sides.astype(float)
+    swing, apart = moments.distance[*tree.T], members @ moments.injections.diagonal()
+    total = np.einsum("cb,cb->c", members @ moments.injections, members)
+    flow_by_angle = np.einsum("cb,bc->c", members, moments.cross[:, tree[:, 0]] - moments.cross[:, tree[:, 1]])
+    balanced = total < _BALANCED * apart
+    adrift = (crossing.sum(axis=1) == 1) & (swing > _ADRIFT * median(moments.distance[*ends.T]))
+    unrelated = flow_by_angle**2 * moments.degrees_of_freedom <= CHANCE**2 * total * swing
+    unrelated |= total < 1e-9 * apart  # an exact balance leaves rounding errors, which may relate to anything
+    return np.asarray(crossing[(metered | ~sides).all(axis=1) & (balanced | adrift) & unrelated].any(axis=0))
 
 
-def _cuts(model: Model) -> Iterator[tuple[int, int, Bools]]:
-    """Each line of the tree of stiffest lines, and the smaller part that it cuts off."""
-    buses = len(model.weight)
-    graph = sparse.csr_array((1 / model.susceptance, tuple(model.ends.T)), shape=(buses, buses))
-    order, parent = breadth_first_order(minimum_spanning_tree(graph), 0, directed=False)
-    below = np.eye(buses, dtype=bool)
-    for bus in order[:0:-1]:
-        below[parent[bus]] |= below[bus]
-        yield bus, parent[bus], below[bus] if 2 * below[bus].sum() <= buses else ~below[bus]
+def _smaller_sides(tree: Ints) -> Bools:
+    """lines × buses: the smaller part that each line of the tree cuts off."""
+    below = np.eye(len(tree) + 1, dtype=bool)
+    for parent, bus in tree[::-1].tolist():
+        below[parent] |= below[bus]
+    sides = below[tree[:, 1]]
+    return np.asarray(sides ^ (2 * sides.sum(axis=1, keepdims=True) > len(below)))

@@ -11,6 +11,7 @@ import numpy as np
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.studies.topology import search, selection
+from phasorwatch.studies.topology.algebra import median, spanning_tree
 from phasorwatch.studies.topology.islands import between_islands
 from phasorwatch.studies.topology.moments import CHANCE, Moments
 from phasorwatch.studies.topology.observations import LEAST_BUSES, Observations
@@ -53,10 +54,10 @@ def find_lines(observations: Observations, metered: Bools) -> Lines:
     core = np.flatnonzero(parent < 0)
     found = search.search(moments.select(core))
     steady[core] |= metered[core] & (found.model.noise.injection > _UNFELT * moments.injections.diagonal()[core])
-    angle_variance = np.full(len(steady), np.median(found.model.noise.angle))
+    angle_variance = np.full(len(steady), median(found.model.noise.angle))
     noisy = _parents(moments, steady & metered & (fixed | (parent >= 0)), fixed, angle_variance, _NEARLY_SAME_ANGLE)
     # Where little noise hides the model's own errors, the search would bend the lines of steady buses to fit them.
-    inexact = steady[core].any() and np.median(found.misfit) > _INEXACT
+    inexact = steady[core].any() and median(found.misfit) > _INEXACT
     if inexact or (noisy[core] >= 0).any():
         parent, core = noisy, np.flatnonzero(noisy < 0)
         found = search.search(moments.select(core).blurred(_MODEL_ERROR * inexact))
@@ -79,7 +80,7 @@ def find_lines(observations: Observations, metered: Bools) -> Lines:
         follower=np.arange(len(ends) + len(hung)) >= len(ends),
         steady=steady & metered,
         misfit=misfit,
-        noise_share=float(np.median(model.noise.angle[model.ends].sum(axis=1) / model.moments.distance[*model.ends.T])),
+        noise_share=median(model.noise.angle[model.ends].sum(axis=1) / model.moments.distance[*model.ends.T]),
         load_positive=sign < 0,
     )
 
@@ -109,10 +110,12 @@ def _oriented(observations: Observations) -> tuple[Moments, Bools, int]:
 
 def _parents(moments: Moments, eligible: Bools, fixed: Bools, angle_variance: Floats, tolerance: float) -> Ints:
     """For each eligible bus whose angle copies another's, that bus; else -1."""
+    parent = np.full(len(eligible), -1)
+    if not eligible.any():
+        return parent
     distance, noise = moments.distance, angle_variance[:, None] + angle_variance
-    swing = np.median(distance[*search.spanning_tree(distance).T])
+    swing = median(distance[*spanning_tree(distance).T])
     alike = distance <= noise * (1 + CHANCE * np.sqrt(2 / moments.degrees_of_freedom)) + tolerance**2 * swing
-    parent = np.full(len(distance), -1)
     # A plant is a likelier dead end than a bus that injects nothing, which is mostly a junction.
     order = np.flatnonzero(eligible)[np.argsort(~fixed[eligible], kind="stable")]
     for bus in order:
@@ -133,7 +136,7 @@ def _from_mean_flow(angle_rad: Floats, injection_pu: Floats, ends: Ints, suscept
     mismatch -= np.bincount(ends.ravel(), np.outer(flow, [1, -1]).ravel(), buses)
     through = np.bincount(ends.ravel(), np.repeat(np.abs(flow), 2), buses)
     on_a_line = through > 0
-    agree = on_a_line.any() and np.median(np.abs(mismatch[on_a_line]) / through[on_a_line]) < _LEVELS_AGREE
+    agree = on_a_line.any() and median(np.abs(mismatch[on_a_line]) / through[on_a_line]) < _LEVELS_AGREE
     sine = np.sin(angle_rad[follower] - angle_rad[parent])
     usable = agree & (sine * injection_pu[follower] > 0) & (np.abs(sine) < np.sin(_WIDEST_ANGLE_RAD))
     return np.asarray(np.divide(injection_pu[follower], sine, out=np.full(len(hung), np.nan), where=usable))

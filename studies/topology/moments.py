@@ -1,10 +1,12 @@
 """All that the fit needs of any number of observations: their means and covariances."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.studies.topology.algebra import median
 
 CHANCE = 3.5  # standard errors that a moment reaches by chance in one test of 2,000
 _ROUNDING = 1e-12  # a variance this far below the others is what float32 leaves of a constant
@@ -38,13 +40,13 @@ class Moments:
             own * self.injections + theirs * other.injections,
         )
 
-    @property
+    @cached_property
     def typical_injection(self) -> float:
         """The median variance of the injections that vary."""
         power = self.injections.diagonal()
-        return float(np.median(power[power > _ROUNDING * power.max()]))
+        return median(power[power > _ROUNDING * power.max()])
 
-    @property
+    @cached_property
     def distance(self) -> Floats:
         """The variance of the angle between each two buses."""
         own = self.angles.diagonal()

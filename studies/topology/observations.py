@@ -115,6 +115,8 @@ def choose_window(injection: Floats, rate_fps: float) -> int:
 
 
 def _means(values: Floats, starts: Ints, window: int) -> Floats:
+    if window == 1:
+        return values
     good = np.isfinite(values)
     counts = np.add.reduceat(good, starts, dtype=np.int64)
     sums = np.add.reduceat(np.where(good, values, 0), starts)

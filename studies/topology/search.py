@@ -1,27 +1,32 @@
-"""Which pairs of buses are lines: start from a tree, then add, fit and prune in rounds until nothing changes.
+"""Which pairs of buses are lines: from a start, add, fit and prune in rounds until nothing changes.
 
-Lines are cheap in the first rounds, so that a wrong one can be replaced by two or three right ones. Then each
-costs its price in the extended Bayesian information criterion, and last that price times the misfit at its ends.
+From a tree, lines are cheap in the first rounds, so that a wrong one can be replaced by two or three right ones. Then
+each costs its price in the extended Bayesian information criterion, and last that price times the misfit at its ends.
+A start that already explains the injections needs only the last stage.
 """
 
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from phasorwatch.stream.arrays import Floats, Ints
-from phasorwatch.studies.topology import selection
+from phasorwatch.studies.topology import selection, start
 from phasorwatch.studies.topology.fitting import improve_lines, improve_noise
-from phasorwatch.studies.topology.likelihood import Model, Noise
+from phasorwatch.studies.topology.likelihood import Model
 from phasorwatch.studies.topology.moments import Moments
 
-_NEAREST = 4  # buses whose angles move most alike are always tested; few buses have more lines
 _AUDITION = 2.0  # standard errors at which a pair is tried: well under the price, so that it can oust a line
 _NEW_AT_A_BUS = 2  # in one round: the tests of one bus's pairs mostly repeat the same news
 _CHEAP = 0.1  # of the price
-_MOST_ROUNDS = (6, 6, 10)  # cheap, at the price, and with the misfit
 _SETTLED = 0.02  # change of deviance for each bus and observation; about 2% in every error variance
+
+
+class _Stage(Enum):
+    CHEAP, PRICED, LAST = range(3)
+
+
+_MOST_ROUNDS = {_Stage.CHEAP: 6, _Stage.PRICED: 6, _Stage.LAST: 10}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +36,27 @@ class Found:
     """For each bus: see selection.misfit."""
 
 
-def spanning_tree(distance: Floats) -> Ints:
-    tree = minimum_spanning_tree(sparse.csr_array(np.triu(distance, 1)))
-    return np.sort(np.column_stack(tree.nonzero()), axis=1).astype(np.int64)
-
-
 def search(moments: Moments) -> Found:
     buses, count = len(moments.angles), moments.degrees_of_freedom
-    near = selection.best_of_each_bus(np.where(np.eye(buses), -np.inf, -moments.distance), _NEAREST)
+    candidates = selection.Candidates(moments.distance)
     price = np.log(count) + 2 * np.log(buses * (buses - 1) / 2)
-    model = _first_guess(moments)
+    regressed = start.regression(moments, price)
+    model = regressed or start.tree(moments)
     misfit: Floats = np.ones(buses)
-    for stage, rounds in enumerate(_MOST_ROUNDS):
-        visited = {_lines_of(model)}
-        for _ in range(rounds):
-            deviance, pairs = model.deviance, selection.candidates(model, near)
+    for stage in [_Stage.LAST] if regressed else _Stage:
+        visited, cheap = {_lines_of(model)}, stage is _Stage.CHEAP
+        for _ in range(_MOST_ROUNDS[stage]):
+            deviance, pairs = model.deviance, candidates.of(model)
             tests = selection.score_tests(model, pairs)
-            if stage == 2:
+            if stage is _Stage.LAST:
                 misfit = selection.misfit(pairs, tests, buses)
-            model = improve_lines(improve_lines(model, _newcomers(pairs, tests, buses)))
+            if len(new := _newcomers(pairs, tests, buses)):
+                model = improve_lines(model, new)
+            model = improve_lines(model)
             # At first, an angle noise of its own would excuse a bus with wrong lines.
-            model = improve_noise(improve_noise(model, stage == 0), stage == 0)
-            model = improve_lines(
-                selection.prune(model, price * (1 if stage else _CHEAP) * at_lines(misfit, model.ends))
-            )
+            model = improve_noise(model, equal_angles=cheap)
+            prices = price * (_CHEAP if cheap else 1) * at_lines(misfit, model.ends)
+            model = improve_lines(selection.prune(model, prices))
             lines = _lines_of(model)
             if lines in visited and abs(model.deviance - deviance) < _SETTLED * count * buses:
                 break
@@ -68,15 +70,6 @@ def at_lines(misfit: Floats, ends: Ints) -> Floats:
 
 def _lines_of(model: Model) -> frozenset[tuple[int, ...]]:
     return frozenset(map(tuple, model.ends.tolist()))
-
-
-def _first_guess(moments: Moments) -> Model:
-    """The tree of the most alike angles, with errors so large that they hide nothing from the first steps."""
-    distance, typical = moments.distance, moments.typical_injection
-    ends = spanning_tree(distance)
-    spread = distance[*ends.T]
-    noise = Noise(np.maximum(moments.injections.diagonal(), typical), np.full(len(distance), np.median(spread) / 4))
-    return Model(moments, ends, np.sqrt(typical / spread), noise)
 
 
 def _newcomers(pairs: Ints, tests: Floats, buses: int) -> Ints:

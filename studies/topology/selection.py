@@ -1,42 +1,51 @@
 """The evidence for each line that the model has, and for each that it might have, as a gain in deviance."""
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
+from phasorwatch.studies.topology.algebra import across, inverse_from, median
 from phasorwatch.studies.topology.fitting import MOST_SHRINKING, information_factor, with_lines
-from phasorwatch.studies.topology.likelihood import Model, across, inverse_from
+from phasorwatch.studies.topology.likelihood import Model
 
+_NEAREST = 4  # buses whose angles move most alike are always tested; few buses have more lines
 _STEEPEST = 3  # pairs of each bus that are tested for their slope alone, however far apart they are
 _MEDIAN_CHI_SQUARE = 0.455
 _POOLED_TESTS = 4  # the weight of the whole network's misfit in that of one bus
 _BRIDGE = 1 - 1e-6  # a line that carries this share of a transfer between its ends is the only path
 
 
-def best_of_each_bus(merit: Floats, count: int) -> Bools:
-    """buses × buses: the pairs that are among the best of either end."""
-    count, chosen = min(count, len(merit) - 1), np.zeros(merit.shape, bool)
-    np.put_along_axis(chosen, np.argpartition(-merit, count - 1, axis=1)[:, :count], True, axis=1)
-    return chosen | chosen.T
-
-
-def candidates(model: Model, near: Bools) -> Ints:
+class Candidates:
     """Pairs with no line that are worth an exact test: the near, the steep, and those with a common neighbour."""
-    linked = sparse.csr_array((np.ones(len(model.ends)), tuple(model.ends.T)), shape=near.shape)
-    linked += linked.T
-    wanted = near | best_of_each_bus(model.steepness(), _STEEPEST) | ((linked @ linked).toarray() > 0)
-    return np.argwhere(np.triu(wanted & (linked.toarray() == 0), 1))
+
+    def __init__(self, distance: Floats) -> None:
+        self._upper = ~np.tri(len(distance), dtype=bool)
+        self._pairs = np.column_stack(np.nonzero(self._upper))
+        self._near = self._best(-distance[self._upper], _NEAREST)
+
+    def of(self, model: Model) -> Ints:
+        wiring, pairs = model.wiring, self._pairs
+        steepness = model.score(pairs) / np.sqrt(np.maximum(model.own_information(pairs), 1e-290))
+        wanted = self._near | self._best(steepness, _STEEPEST) | (wiring.times(wiring.laplacian) > 0)
+        return pairs.compress((wanted & (wiring.laplacian == 0))[self._upper], axis=0)
+
+    def _best(self, merit: Floats, count: int) -> Bools:
+        """buses × buses: the pairs that are among the best of either end."""
+        buses = len(self._upper)
+        count, cost, chosen = min(count, buses - 1), np.full((buses, buses), np.inf), np.zeros_like(self._upper)
+        cost[self._upper] = cost.T[self._upper] = -merit
+        chosen[np.arange(buses)[:, None], np.argpartition(cost, count - 1, axis=1)[:, :count]] = True
+        return chosen | chosen.T
 
 
 def score_tests(model: Model, pairs: Ints) -> Floats:
     """For each pair, the susceptance that it would get in standard errors, with all present lines fitted anew."""
     factor = information_factor(model.information(model.ends, model.ends), model.susceptance)
-    shared = solve_triangular(factor, model.information(pairs, model.ends).T, lower=True, check_finite=False)
+    shared = blas.dtrsm(1.0, factor, model.information(pairs, model.ends).T, lower=True, overwrite_b=True)
     own = model.own_information(pairs)
     left = own - np.einsum("ij,ij->j", shared, shared)
     left[left <= 1e-9 * np.abs(own)] = np.inf  # the present lines can do all that this one could
-    score = model.score(pairs) - solve_triangular(factor, model.score(model.ends), lower=True) @ shared
+    score = model.score(pairs) - blas.dtrsv(factor, model.score(model.ends), lower=True) @ shared
     return np.asarray(score / np.sqrt(left))
 
 
@@ -48,7 +57,7 @@ def misfit(pairs: Ints, tests: Floats, buses: int) -> Floats:
     negative tests show their size.
     """
     ends, squares = pairs[tests < 0].ravel(), np.repeat(tests[tests < 0] ** 2, 2)
-    pooled = max(1.0, float(np.median(squares)) / _MEDIAN_CHI_SQUARE) if len(squares) else 1.0
+    pooled = max(1.0, median(squares) / _MEDIAN_CHI_SQUARE) if len(squares) else 1.0
     total = np.bincount(ends, squares, buses) + _POOLED_TESTS * pooled
     return np.asarray(np.maximum(1, total / (np.bincount(ends, minlength=buses) + _POOLED_TESTS)))
 
@@ -65,7 +74,7 @@ def prune(model: Model, price: Floats) -> Model:
     tangent says, and the test is scaled by that. Both inverses follow each removal by a rank-one update.
     """
     ends, before, now = model.ends, model.susceptance, model.susceptance.copy()
-    covariance, reactance = covariance_of_lines(model), model.reactance
+    covariance, reactance = covariance_of_lines(model), model.wiring.reactance
     variance, transfer = covariance.diagonal().copy(), across(reactance, ends)
     taken, opened = np.empty((len(ends), len(ends))), np.empty((len(ends), len(reactance)))
     kept = np.ones(len(ends), bool)

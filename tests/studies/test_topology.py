@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from phasorwatch.producers.files.native import write_table
 from phasorwatch.stream.errors import InputError
-from phasorwatch.studies.topology import identify
+from phasorwatch.studies.topology import identify, start
+from phasorwatch.studies.topology.algebra import spanning_tree
 from phasorwatch.studies.topology.identify import identify_topology, topology_of
-from phasorwatch.studies.topology.likelihood import Model, Noise
+from phasorwatch.studies.topology.likelihood import Model, Noise, Wiring
 from phasorwatch.studies.topology.moments import Moments
 from phasorwatch.studies.zones.network import Network
 from phasorwatch.studies.zones.zoning import find_zoning
@@ -81,8 +83,37 @@ def test_the_score_is_the_slope_of_the_deviance():
     rng, ends = np.random.default_rng(0), np.array([[0, 1], [1, 2], [2, 3], [0, 2]])
     moments, noise = Moments.of(*rng.normal(size=(2, 30, 4))), Noise(*rng.uniform(0.1, 1, (2, 4)))
     susceptance = rng.uniform(1, 3, 4)
-    deviances = [[Model(moments, ends, susceptance + s * h, noise).deviance for h in np.eye(4)] for s in (1e-6, -1e-6)]
-    assert Model(moments, ends, susceptance, noise).score(ends) == pytest.approx(np.diff(deviances, axis=0)[0] / 4e-6)
+
+    def model(step):
+        return Model(Wiring(moments, ends, susceptance + step), noise)
+
+    slopes = [(model(-step).deviance - model(step).deviance) / 4e-6 for step in 1e-6 * np.eye(4)]
+    assert model(0).score(ends) == pytest.approx(slopes)
+
+
+@pytest.mark.parametrize("stiffest", [1, 1e4])
+def test_lines_that_leave_an_island_are_no_wiring(stiffest):
+    rng, ends = np.random.default_rng(0), np.array([[0, 1], [2, 3], [3, 4], [2, 4]])
+    moments = Moments.of(*rng.normal(size=(2, 30, 5)))
+    for susceptance in rng.uniform(1, 30, (50, 4)) * [1, stiffest, 1, 1]:
+        with pytest.raises(np.linalg.LinAlgError):
+            Wiring(moments, ends, susceptance)
+
+
+def test_the_spanning_tree_is_scipys():
+    distance = np.random.default_rng(0).random((30, 30))
+    distance += distance.T
+    expected = np.transpose(minimum_spanning_tree(distance).nonzero())
+    assert set(map(frozenset, spanning_tree(distance))) == set(map(frozenset, expected))
+
+
+def test_clean_data_start_from_the_regression_and_end_where_the_tree_does(monkeypatch):
+    angle, injection = dc("case39", 120, angle_noise_rad=5e-5)
+    with monkeypatch.context() as patch:
+        patch.delattr(start, "tree")
+        regressed = identified(angle, injection)
+    monkeypatch.setattr(start, "regression", lambda *_: None)
+    assert regressed == pytest.approx(identified(angle, injection), rel=0.002)
 
 
 def test_noisy_angles_do_not_shrink_the_lines_and_the_standard_errors_are_true():
