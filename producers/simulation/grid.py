@@ -1,9 +1,7 @@
 """A solved pandapower network as plain arrays. The only module that touches pandapower's internals."""
 
 import copy
-import inspect
 import json
-import logging
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandapower
-import pandapower.networks
 from pandapower.pypower import idx_brch, idx_bus
 from pandapower.pypower.makeBdc import calc_b_from_branch
 
+from phasorwatch.producers.simulation.cases import read_network
 from phasorwatch.stream.arrays import Bools, Complexes, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.placement import graph_positions
-
-logging.getLogger("pandapower").setLevel(logging.ERROR)  # it warns about its own bundled cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +24,8 @@ class Grid:
 
     net: Any
     buses: tuple[str, ...]
+    labels: Ints
+    """Each bus's index in the tables of net."""
     node: Ints
     """The node of each bus."""
     nominal_kv: Floats
@@ -59,29 +57,26 @@ class Grid:
 
     @classmethod
     def load(cls, case: str) -> "Grid":
-        """A pandapower case by name (case39, case300, …) or a network file (.json, .xlsx)."""
-        with warnings.catch_warnings(action="ignore"):
-            return cls.solve(_read_network(case), case)
+        return cls.solve(read_network(case), case)
 
     @classmethod
     def of(cls, case: str | Path | Any) -> "Grid":
-        """The same, or a pandapower network in memory, which is left as it is."""
+        """A case's name, a file, or a pandapower network in memory, which is left as it is."""
         return cls.solve(copy.deepcopy(case)) if isinstance(case, pandapower.pandapowerNet) else cls.load(str(case))
 
     @classmethod
     def solve(cls, net: Any, name: str = "the network", start: str = "auto") -> "Grid":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True, init=start)
-        except (pandapower.LoadflowNotConverged, UserWarning) as error:
-            raise InputError(f"the power flow of {name} has no solution: {error}") from error
+        """The net keeps the results."""
+        _run_power_flow(net, name, start)
         solved, lookups = net._ppc["internal"], net._pd2ppc_lookups
         nodes, base_mva = len(solved["V"]), float(solved["baseMVA"])
         node_of = lookups["bus"]
         energised = net.bus[net.res_bus.vm_pu.notna()]
         loads = net.load[net.load.in_service & net.load.bus.isin(energised.index)]
         served = net.res_load.loc[loads.index]
-        infeeds = net.ext_grid[net.ext_grid.in_service].reindex(columns=["bus", "s_sc_max_mva"]).fillna(0)
+        infeeds = net.ext_grid[net.ext_grid.in_service & net.ext_grid.bus.isin(energised.index)]
+        infeeds = infeeds.reindex(columns=["bus", "s_sc_max_mva"]).fillna(0)
+        infeed_mva = np.bincount(node_of[infeeds.bus.to_numpy()], infeeds.s_sc_max_mva.to_numpy(float), nodes)
 
         ends = solved["branch"][:, [idx_brch.F_BUS, idx_brch.T_BUS]].real.astype(np.int64)
         rows = np.arange(len(ends))
@@ -92,6 +87,7 @@ class Grid:
         return cls(
             net=net,
             buses=tuple(_bus_names(net)[energised.index]),
+            labels=energised.index.to_numpy(),
             node=node_of[energised.index],
             nominal_kv=energised.vn_kv.to_numpy(),
             nominal_hz=float(net.f_hz),
@@ -103,9 +99,7 @@ class Grid:
             load_node=node_of[loads.bus.to_numpy()],
             slack=solved["ref"],
             regulated=solved["pv"],
-            infeed_mva=np.bincount(node_of[infeeds.bus.to_numpy()], infeeds.s_sc_max_mva.to_numpy(float), nodes).astype(
-                float
-            ),
+            infeed_mva=infeed_mva.astype(float),
             branch_ends=ends,
             branch_admittance=np.moveaxis(np.array(two_port), -1, 0),
             is_transformer=is_transformer[solved["branch_is"]],
@@ -126,15 +120,20 @@ class Grid:
 
     @property
     def areas(self) -> Ints:
-        """The case's own area of each bus, numbered from 0; -1 where it states none."""
-        return np.asarray(self._bus_table.zone.factorize()[0])
+        """The case's own area of each bus, numbered from 0 in their order; -1 where it states none."""
+        return np.asarray(self.net.bus.zone[self.labels].factorize(sort=True)[0])
+
+    @property
+    def converters(self) -> list[str]:
+        """The kinds of power electronics in service that join nodes, and are not among the branches."""
+        return [kind for kind in ("tcsc", "ssc", "vsc") if self.net[kind].in_service.any()]
 
     @property
     def positions(self) -> Floats:
         """nodes × 2, for drawing: the case's own if it places every bus."""
         nodes = len(self.voltage)
         try:
-            stated = np.array([json.loads(geo)["coordinates"][:2] for geo in self._bus_table.geo], float)
+            stated = np.array([json.loads(geo)["coordinates"][:2] for geo in self.net.bus.geo[self.labels]], float)
         except (TypeError, ValueError, KeyError):
             stated = np.zeros((1, 2))
         if not np.ptp(stated, axis=0).max() > 0:
@@ -146,10 +145,6 @@ class Grid:
             positions[one[hidden]] = positions[other[hidden]]
         return np.where(np.isnan(positions), stated.mean(axis=0), positions)
 
-    @property
-    def _bus_table(self) -> Any:
-        return self.net.bus[self.net.res_bus.vm_pu.notna()]
-
     def index(self, bus: str) -> int:
         if bus not in self.buses:
             raise InputError(f"the grid has no bus {bus!r}; its buses are {', '.join(self.buses[:6])}, …")
@@ -158,7 +153,7 @@ class Grid:
     def without_line(self, one: str, other: str) -> "Grid":
         """The operating point after one line or transformer between the two buses has tripped."""
         net = copy.deepcopy(self.net)
-        pair = {self._label(one), self._label(other)}
+        pair = self.labels[[self.index(one), self.index(other)]]
         for table, ends in ((net.line, ["from_bus", "to_bus"]), (net.trafo, ["hv_bus", "lv_bus"])):
             between = table.index[table.in_service & table[ends].isin(pair).all(axis=1)]
             if len(between):
@@ -172,35 +167,23 @@ class Grid:
     def with_load(self, bus: str, p_mw: float, q_mvar: float) -> "Grid":
         """The operating point with a further load."""
         net = copy.deepcopy(self.net)
-        pandapower.create_load(net, self._label(bus), p_mw, q_mvar)
+        pandapower.create_load(net, self.labels[self.index(bus)], p_mw, q_mvar)
         return Grid.solve(net, f"the grid with {p_mw:g} MW more at bus {bus}")
 
-    def with_slack(self, bus: str) -> "Grid":
-        """The same operating point, with another bus as the slack."""
-        net, label = copy.deepcopy(self.net), self._label(bus)
-        for old, fed in zip(net.ext_grid.itertuples(), net.res_ext_grid.p_mw, strict=True):
-            pandapower.create_gen(net, old.bus, fed, old.vm_pu, in_service=old.in_service)
-        net.gen.loc[net.gen.slack, "p_mw"] = net.res_gen.p_mw
-        net.gen.slack, net.ext_grid.in_service = False, False
-        pandapower.create_ext_grid(net, label, *net.res_bus.loc[label, ["vm_pu", "va_degree"]])
-        return Grid.solve(net, f"the grid with bus {bus} as the slack", start="results")
 
-    def ward_equivalent(self, inside: Ints, boundary: Ints) -> "Grid":
-        """pandapower's: these buses are kept, and all others become fixed injections and branches at the boundary."""
-        from pandapower.grid_equivalents import get_equivalent
-
-        kept = [self._bus_table.index[buses].tolist() for buses in (boundary, inside)]
+def _run_power_flow(net: Any, name: str, start: str) -> None:
+    net.user_pf_options.pop("algorithm", None)  # it would overrule ours, and only Newton's leaves its solution in _ppc
+    try:
         with warnings.catch_warnings(action="ignore"):
-            return Grid.solve(get_equivalent(self.net, "ward", *kept), "the Ward equivalent")
-
-    def _label(self, bus: str) -> int:
-        self.index(bus)
-        names = _bus_names(self.net)
-        return int(names.index[names == bus][0])
-
-
-def write_network(net: Any, path: Path) -> None:
-    path.write_text(pandapower.to_json(net), "utf-8")
+            pandapower.runpp(net, numba=False, max_iteration=30, calculate_voltage_angles=True, init=start)
+    except (pandapower.LoadflowNotConverged, UserWarning) as error:
+        raise InputError(f"the power flow of {name} has no solution: {error}") from error
+    except FloatingPointError as error:
+        raise InputError(f"a line or transformer of {name} has a zero or missing reactance ({error})") from error
+    except IndexError as error:
+        raise InputError(f"an element of {name} is at a bus that does not exist ({error})") from error
+    if "V" not in net._ppc["internal"]:
+        raise InputError(f"{name} has no power flow to solve: every bus that is supplied is a slack bus")
 
 
 def _bus_names(net: Any) -> Any:
@@ -208,27 +191,3 @@ def _bus_names(net: Any) -> Any:
     names = net.bus.name
     usable = names.notna().all() and names.astype(str).is_unique
     return (names if usable else net.bus.index.to_series()).astype(str)
-
-
-def _read_network(case: str) -> Any:
-    path = Path(case)
-    readers = {".json": pandapower.from_json, ".xlsx": pandapower.from_excel}
-    if path.suffix.lower() in readers:
-        if not path.is_file():
-            raise InputError(f"{case}: no such file")
-        try:
-            net = readers[path.suffix.lower()](str(path))
-        except Exception as error:  # pandapower lets its parsers' errors through, of any type
-            raise InputError(f"{case} is not a pandapower network: {error}") from error
-    else:
-        makers = {name.lower(): make for name, make in inspect.getmembers(pandapower.networks, inspect.isfunction)}
-        try:
-            net = makers[case.lower().replace("ieee", "case", 1) if case.lower() not in makers else case.lower()]()
-        except (KeyError, TypeError):
-            net = None
-    if not isinstance(net, pandapower.pandapowerNet) or net.bus.empty:
-        raise InputError(
-            f"unknown case {case!r}: give a pandapower case such as case14, case39, case118 or case300, "
-            "or a pandapower .json or .xlsx file"
-        )
-    return net

@@ -1,7 +1,7 @@
 """Wide-area incidents, as motions laid over the power flow. They are drawn, not solved: no machine is modelled."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
@@ -11,16 +11,17 @@ from phasorwatch.producers.simulation.scenario import Incident
 from phasorwatch.stream.arrays import Floats
 from phasorwatch.stream.errors import InputError
 
-KINDS = ("frequency", "oscillation", "island")
+_MOVING = ("frequency", "oscillation", "island")
 _FALL_S = 3.0  # to a frequency event's nadir
 _CROSSING_S = 0.6  # for the wave to reach the farthest bus
 _ISLAND_SHARE = 0.2  # of the buses, at least
+_REMEMBERED_BUSES = 8  # two for each incident under way
 
 
 class Motions:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._kept: dict[str | None, Floats] = {}
+        self._hops = lru_cache(_REMEMBERED_BUSES)(self._count_hops)
 
     def with_buses(self, incident: Incident) -> Incident:
         if incident.kind not in ("oscillation", "island"):
@@ -31,7 +32,7 @@ class Motions:
         """What they add to the system's frequency (frames × 1, Hz) and to the angles (frames × buses, radians)."""
         system_hz: Floats | float = 0.0
         angle_rad: Floats | float = 0.0
-        for incident in (each for each in active if each.kind in KINDS):
+        for incident in (each for each in active if each.kind in _MOVING):
             since_s, size, shape = times_s[:, None] - incident.offset_s, incident.size or 0, self._shape(incident)
             length_s = incident.duration_s or 0
             during = (since_s >= 0) & (since_s < length_s)
@@ -66,17 +67,11 @@ class Motions:
             raise InputError(f"an island round bus {incident.bus} would be all of the grid or none of it")
         return inside.astype(float)
 
-    def _hops(self, bus: str | None) -> Floats:
+    def _count_hops(self, bus: str | None) -> Floats:
         grid = self._grid
-        if bus not in self._kept:
-            hops = shortest_path(self._links, directed=False, unweighted=True, indices=grid.node[grid.index(bus or "")])
-            self._kept = dict(list(self._kept.items())[-7:])
-            self._kept[bus] = np.minimum(hops, hops[np.isfinite(hops)].max())[grid.node]
-        return self._kept[bus]
-
-    @cached_property
-    def _links(self) -> object:
-        return abs(self._grid.admittance).tocsr()
+        links, source = abs(grid.admittance).tocsr(), grid.node[grid.index(bus or "")]
+        hops = shortest_path(links, directed=False, unweighted=True, indices=source)
+        return np.asarray(np.minimum(hops, hops[np.isfinite(hops)].max())[grid.node])
 
 
 def _dip(since_s: Floats, length_s: float) -> Floats:

@@ -69,12 +69,9 @@ class Incident:
             raise InputError("a trip needs both ends of its line: trip,at=60,bus=16,to=17")
         if self.fault_type is not None and self.fault_type not in FAULT_PHASES:
             raise InputError(f"unknown fault type {self.fault_type!r}; use one of {', '.join(FAULT_PHASES)}")
-        possible = [phases for name, all_of in FAULT_PHASES.items() for phases in all_of if self._may_be(name)]
+        possible = FAULT_PHASES[self.fault_type] if self.fault_type else sum(FAULT_PHASES.values(), ())
         if self.phases is not None and self.phases not in possible:
             raise InputError(f"phases {self.phases!r} do not fit; use one of {', '.join(sorted(set(possible)))}")
-
-    def _may_be(self, fault_type: str) -> bool:
-        return self.fault_type in (None, fault_type)
 
     @classmethod
     def parse(cls, text: str) -> "Incident":

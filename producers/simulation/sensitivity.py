@@ -17,7 +17,7 @@ class Sensitivity:
     """How voltages and injections follow small changes of load. The slack bus takes up the difference."""
 
     def __init__(self, grid: Grid) -> None:
-        nodes = np.arange(len(grid.voltage))
+        self._grid, nodes = grid, np.arange(len(grid.voltage))
         self._free_angle = np.setdiff1d(nodes, grid.slack)
         self._free_magnitude = np.setdiff1d(self._free_angle, grid.regulated)
         self._loads = sparse.csr_matrix(
@@ -36,23 +36,24 @@ class Sensitivity:
     def respond(self, load_change: Floats) -> tuple[Floats, Floats, Complexes]:
         """From relative load changes (cases × loads): the changes of angle in radians, of magnitude relative
         to its value, and of injection in per unit (each cases × nodes)."""
-        return self.respond_to_nodes(-(self._loads @ load_change.T))
+        return self._respond_to_nodes(-(self._loads @ load_change.T))
 
-    def respond_to_nodes(self, injected: Complexes) -> tuple[Floats, Floats, Complexes]:
+    def _respond_to_nodes(self, injected: Complexes) -> tuple[Floats, Floats, Complexes]:
         """The same, from changes of injection (nodes × cases)."""
         state = self._factors.solve(np.vstack([injected[self._free_angle].real, injected[self._free_magnitude].imag]))
         angle, magnitude = np.zeros((2, *injected.shape))
         angle[self._free_angle], magnitude[self._free_magnitude] = np.split(state, [len(self._free_angle)])
         return angle.T, magnitude.T, (self._by_state @ state).T
 
-    def solve(self, grid: Grid, change: Floats) -> Complexes | None:
-        """The voltages after a change of active injection at each node of this grid, or None if there are none.
+    def solve(self, change: Floats) -> Complexes | None:
+        """The voltages after a change of active injection at each node, or None if there are none.
 
         Newton's method, with a new Jacobian only when the last one stops gaining: most steps are one solve.
         """
-        target, sensitivity, last = grid.injection + change, self, np.inf
+        grid, sensitivity, last = self._grid, self, np.inf
+        target = grid.injection + change
         for _ in range(_MOST_STEPS):
-            angle, magnitude, _ = sensitivity.respond_to_nodes((target - grid.injection)[:, None])
+            angle, magnitude, _ = sensitivity._respond_to_nodes((target - grid.injection)[:, None])
             step = np.abs(angle + 1j * magnitude).max()
             if step > _LEAST_GAIN * last:
                 if step > _DIVERGED_PU or np.abs(grid.voltage).min() < _COLLAPSED_PU:

@@ -125,13 +125,12 @@ class Simulator:
     ) -> tuple[_OperatingPoint, Complexes, Complexes]:
         """Positive-sequence voltages and injections in MVA (frames × PMUs), across any switching."""
         voltage, injection = np.empty((2, len(times_s), len(self._pmus)), complex)
+        rate_fps = self.layout.rate_fps
+        frames = range(round(times_s[0] * rate_fps), round(times_s[-1] * rate_fps) + 1)
         switchings = [
             incident
             for incident in active
-            if incident.kind in ("trip", "load_step")
-            and 0
-            <= math.ceil(incident.offset_s * self.layout.rate_fps) - round(times_s[0] * self.layout.rate_fps)
-            < len(times_s)
+            if incident.kind in ("trip", "load_step") and math.ceil(incident.offset_s * rate_fps) in frames
         ]
         start = 0
         for switching in [None, *switchings]:

@@ -1,7 +1,6 @@
 """The paper's two grids, and what it reports of them."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from phasorwatch.producers.simulation.grid import Grid
-from phasorwatch.stream.arrays import Floats
 from phasorwatch.studies.zones.scenarios import OperatingPoint
 from phasorwatch.studies.zones.study import Trial
 from phasorwatch.studies.zones.ties import Ties
@@ -63,24 +61,12 @@ class Case:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        return list(self._pairs())
+        return [self._pair(list(columns)) for columns in itertools.combinations(range(len(self.ties.buses)), 2)]
 
-    def _pairs(self) -> Iterator[Pair]:
-        for columns in map(list, itertools.combinations(range(len(self.ties.buses)), 2)):
-            ties = Ties(self.point.network, self.ties.buses[columns])
-            weighted = Zoning.fit(ties, self.published.zones, self.seed, self.point.weights)
-            yield Pair(ties, columns, Zoning.by_silhouette(ties, self.seed), weighted)
+    def _pair(self, columns: list[int]) -> Pair:
+        ties = Ties(self.point.network, self.ties.buses[columns])
+        weighted = Zoning.fit(ties, self.published.zones, self.seed, self.point.weights)
+        return Pair(ties, columns, Zoning.by_silhouette(ties, self.seed), weighted)
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])
-
-
-def mean_row(rows: Rows, label: str) -> dict[str, Any]:
-    """The first column is the label, and the others are averaged."""
-    first, *others = rows[0]
-    return {first: label, **{key: float(np.mean([row[key] for row in rows])) for key in others}}
-
-
-def spread_of(zoning: Zoning) -> Floats:
-    """Each zone's, as a share of the spread of all buses."""
-    return np.asarray(zoning.spreads / np.sqrt(zoning.points.var(axis=1).sum()))

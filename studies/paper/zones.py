@@ -1,10 +1,13 @@
 """The parts of the study that need only the grid's model: slack bus, flows, spread and scores."""
 
+from typing import Any
+
 import numpy as np
 
 from phasorwatch.stream.areas import scores
 from phasorwatch.stream.arrays import Floats
-from phasorwatch.studies.paper.cases import Case, Pair, Rows, mean_row, spread_of
+from phasorwatch.studies.paper.cases import Case, Pair, Rows
+from phasorwatch.studies.paper.variants import ward_equivalent, with_slack
 from phasorwatch.studies.zones.equivalent import net_error_percent
 from phasorwatch.studies.zones.scenarios import OperatingPoint
 from phasorwatch.studies.zones.study import Trial
@@ -24,7 +27,7 @@ def slack_independence(case: Case) -> Rows:
     same = {"paper's": 0, "weighted": 0}
     buses = case.point.grid.buses
     for turn, bus in enumerate(buses):
-        point, pair = OperatingPoint(case.point.grid.with_slack(bus)), case.pairs[turn % len(case.pairs)]
+        point, pair = OperatingPoint(with_slack(case.point.grid, bus)), case.pairs[turn % len(case.pairs)]
         ties = Ties.of(point.network, pair.ties.names)
         for kind, zoning, weights in (("paper's", pair.paper, None), ("weighted", pair.weighted, point.weights)):
             same[kind] += np.array_equal(Zoning.fit(ties, zoning.k, case.seed, weights).labels, zoning.labels)
@@ -48,7 +51,7 @@ def dc_flows(case: Case) -> Rows:
                 f"fitted, {pair.weighted.k} zones %": trial.error_percent(trial.model(pair.weighted, "fitted")),
             }
         )
-    return [*rows, mean_row(rows, "mean")]
+    return [*rows, _mean_row(rows, "mean")]
 
 
 def ac_flows(case: Case) -> Rows:
@@ -66,7 +69,7 @@ def ac_flows(case: Case) -> Rows:
             solved = ~np.isnan(flows[:, 0])
             row[name] = net_error_percent(flows[solved][:, pair.columns], trial.held_out[solved])
         rows.append(row)
-    return [*rows, mean_row(rows, f"mean, {len(whole.held_out)} scenarios that solve")]
+    return [*rows, _mean_row(rows, f"mean, {len(whole.held_out)} scenarios that solve")]
 
 
 def _ward_flows(case: Case, changes: Floats) -> tuple[int, list[Floats]]:
@@ -75,7 +78,7 @@ def _ward_flows(case: Case, changes: Floats) -> tuple[int, list[Floats]]:
     grid, area = case.point.grid, case.ties.areas
     inside = area == area[np.flatnonzero(grid.node == grid.slack[0])[0]]
     boundary = case.ties.buses[~inside[case.ties.buses]]
-    ward = OperatingPoint(grid.ward_equivalent(np.flatnonzero(inside), boundary))
+    ward = OperatingPoint(ward_equivalent(grid, np.flatnonzero(inside), boundary))
     ties = Ties.of(ward.network, case.ties.names)
     whole_bus = np.array([grid.index(bus) for bus in ward.grid.buses])
     frozen, told = np.zeros((2, len(changes), ward.network.nodes))
@@ -92,9 +95,9 @@ def spreads(case: Case) -> Rows:
         return {
             "tie-lines": pair.name,
             "mean spread pu": float(pair.paper.spreads.mean()),
-            "mean zone": float(spread_of(pair.paper).mean()),
-            "widest zone": float(spread_of(pair.paper).max()),
-            "random zones of those sizes": float(spread_of(shuffled).mean()),
+            "mean zone": float(_spread_of(pair.paper).mean()),
+            "widest zone": float(_spread_of(pair.paper).max()),
+            "random zones of those sizes": float(_spread_of(shuffled).mean()),
         }
 
     return list(map(row, case.pairs))
@@ -112,4 +115,15 @@ def three_scores(case: Case) -> Rows:
     }
     figures["published"] = (published.silhouette, published.davies_bouldin, published.variation_of_information)
     rows: Rows = [{"tie-lines": name, **dict(zip(names, each, strict=True))} for name, each in figures.items()]
-    return [*rows[:-1], mean_row(rows[:-1], "mean"), rows[-1]]
+    return [*rows[:-1], _mean_row(rows[:-1], "mean"), rows[-1]]
+
+
+def _mean_row(rows: Rows, label: str) -> dict[str, Any]:
+    """The first column is the label, and the others are averaged."""
+    first, *others = rows[0]
+    return {first: label, **{key: float(np.mean([row[key] for row in rows])) for key in others}}
+
+
+def _spread_of(zoning: Zoning) -> Floats:
+    """Each zone's, as a share of the spread of all buses."""
+    return np.asarray(zoning.spreads / np.sqrt(zoning.points.var(axis=1).sum()))

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from phasorwatch.stream.arrays import Floats, Ints
+from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
 
@@ -64,7 +64,7 @@ class Network:
         except RuntimeError:
             raise InputError("the network has no DC power flow: its reactances cancel each other") from None
 
-    def parts(self, closed: Any) -> Ints:
+    def parts(self, closed: Bools) -> Ints:
         """The island of each node, with only these branches closed."""
         joined = self.incidence[np.flatnonzero(closed)]
         return np.asarray(connected_components(joined.T @ joined)[1], np.int64)

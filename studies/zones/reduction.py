@@ -81,18 +81,15 @@ def _narrowed(angles: Floats, one: Ints, other: Ints, across: Floats) -> Floats:
 
 def _zone_patterns(point: OperatingPoint, zoning: Zoning, changes: Floats) -> Floats:
     """zones × nodes: where one more per unit in a zone enters the full network. Each row sums to 1."""
-    labels = zoning.node_labels
+    labels, slack = zoning.node_labels, point.grid.slack[0]
     members = labels == np.arange(zoning.k)[:, None]
     patterns = members / members.sum(axis=1, keepdims=True)
     # The fit knows only differences between the zones that vary, as their totals sum to zero.
     varying = np.flatnonzero(zone_totals(labels, changes).any(axis=0))
     if len(varying):
-        fitted, own = (
-            ZonalModel.fitted(labels, changes, changes, np.zeros(len(labels))).factors,
-            labels[point.grid.slack[0]],
-        )
-        at_slack = np.bincount(point.grid.slack, minlength=len(labels)) / len(point.grid.slack)
-        patterns[varying] = fitted[varying] - fitted[own] + at_slack
+        fitted = ZonalModel.fitted(labels, changes, changes, np.zeros(len(labels))).factors
+        patterns[varying] = fitted[varying] - fitted[labels[slack]]
+        patterns[varying, slack] += 1
     return np.asarray(patterns)
 
 

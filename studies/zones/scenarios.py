@@ -28,6 +28,8 @@ class OperatingPoint:
                 f"the network is in islands, and zones need one: no path leads from a slack bus to {listing(cut_off)}; "
                 "connect them or take them out of service"
             )
+        if kinds := self.grid.converters:
+            raise InputError(f"zones need a DC model, and there is none of the {listing(kinds)} in service")
 
     @cached_property
     def network(self) -> Network:
@@ -37,12 +39,19 @@ class OperatingPoint:
     @cached_property
     def injection(self) -> Floats:
         """For each node, as the DC power flow has it: the slack buses feed no losses."""
-        return self._balanced(self._scheduled - self.grid.shunt_conductance)
+        grid = self.grid
+        apart_rad = np.angle(grid.voltage[grid.slack[1:]] / grid.voltage[grid.slack[0]])
+        apart_rad -= self._between_slacks @ self._shifting
+        return self._balanced(self._scheduled - grid.shunt_conductance, apart_rad)
 
     @cached_property
     def angles(self) -> Floats:
-        shifting = self.network.incidence.T @ (self.network.susceptance * self.grid.branch_shift_rad)
-        return np.asarray(self.network.angles((self.injection + shifting)[None])[0])
+        return np.asarray(self.network.angles((self.injection + self._shifting)[None])[0])
+
+    @cached_property
+    def _shifting(self) -> Floats:
+        """The injections that stand for the transformers' phase shifts."""
+        return np.asarray(self.network.incidence.T @ (self.network.susceptance * self.grid.branch_shift_rad))
 
     @cached_property
     def weights(self) -> Floats:
@@ -65,9 +74,21 @@ class OperatingPoint:
         changes[:, self.grid.slack] = 0
         return self._balanced(changes)
 
-    def _balanced(self, injections: Floats) -> Floats:
-        injections[..., self.grid.slack] -= injections.sum(axis=-1, keepdims=True) / len(self.grid.slack)
+    def _balanced(self, injections: Floats, apart_rad: Floats | float = 0.0) -> Floats:
+        """The slack buses take up the difference, in the shares that hold the others' angles against the first's."""
+        first, others, transfers = self.grid.slack[0], self.grid.slack[1:], self._between_slacks
+        injections[..., first] -= injections.sum(axis=-1)
+        sent = (apart_rad - injections @ transfers.T) @ np.linalg.inv(transfers[:, others] - transfers[:, [first]])
+        injections[..., others] += sent
+        injections[..., first] -= sent.sum(axis=-1)
         return injections
+
+    @cached_property
+    def _between_slacks(self) -> Floats:
+        """The angles when each further slack bus sends to the first. By reciprocity, also the angle between the two
+        when a node injects."""
+        slack = self.grid.slack
+        return self.network.transfers(np.column_stack([slack[1:], np.full(len(slack) - 1, slack[0])]))
 
     def base_flows(self, ties: Ties) -> Floats:
         across = self.network.incidence @ self.angles - self.grid.branch_shift_rad
@@ -83,7 +104,7 @@ class OperatingPoint:
         flows = np.full((len(changes), len(ties.buses)), np.nan)
         sensitivity = Sensitivity(self.grid)
         for scenario, change in enumerate(changes):
-            if (voltage := sensitivity.solve(self.grid, change)) is not None:
+            if (voltage := sensitivity.solve(change)) is not None:
                 flows[scenario] = _sent(self.grid, ties.direction, voltage)
             if on_progress:
                 on_progress((scenario + 1) / len(changes))

@@ -69,10 +69,16 @@ class Ties:
         step = 1e-9 * np.abs(exact).max()
         return np.asarray(np.rint(exact / step) * step)
 
+    @cached_property
+    def points(self) -> Floats:
+        """ties × buses: the same distances."""
+        return self.distances[:, self.network.node]
+
     @property
     def areas(self) -> Ints:
         """For each bus, the part that it is in with the ties open. There is one part if they make no cut."""
-        return np.asarray(np.unique(self.network.parts(~self.direction.any(axis=0))[self.network.node], False, True)[1])
+        parts = self.network.parts(np.abs(self.direction).sum(axis=0) == 0)[self.network.node]
+        return np.asarray(np.unique(parts, return_inverse=True)[1])
 
 
 def _parse(network: Network, name: str) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from phasorwatch.studies.zones.ties import Ties
 MAX_ZONES = 200
 MOST_BY_SILHOUETTE = 10  # radial buses share their distances, so the silhouette creeps to 1 as k grows
 _OTHER_SEEDS = 5
+_FEW_BUSES = 300  # the monitor's fit is 30 times as fast, but samples a larger grid and would miss small zones
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,12 @@ class Zoning:
         most = most_zones(ties)
         if not 2 <= k <= most:
             raise InputError(f"k is {k}, but the buses' distances to these tie-lines allow 2 to {most} zones")
-        points = ties.distances[:, ties.network.node]
-        scaled = points if weights is None else points * ties.susceptance[:, None]
-        labels = kmeans.full_fit(scaled, k, seed, weights=weights)[0]
+        if weights is not None:
+            labels = kmeans.full_fit(ties.points * ties.susceptance[:, None], k, seed, weights=weights)[0]
+        elif len(ties.network.buses) > _FEW_BUSES:
+            labels = kmeans.full_fit(ties.points, k, seed)[0]
+        else:
+            labels = kmeans.cold_fit(np.ascontiguousarray(ties.points, np.float32), k, seed)
         _, first, compact = np.unique(labels, return_index=True, return_inverse=True)
         return cls(ties, first.argsort().argsort()[compact], seed, weights)
 
@@ -49,10 +53,9 @@ class Zoning:
     def k(self) -> int:
         return int(self.labels.max()) + 1
 
-    @cached_property
+    @property
     def points(self) -> Floats:
-        """ties × buses."""
-        return self.ties.distances[:, self.ties.network.node]
+        return self.ties.points
 
     @cached_property
     def centroids(self) -> Floats:
@@ -116,7 +119,7 @@ class Zoning:
 
 
 def most_zones(ties: Ties) -> int:
-    return min(MAX_ZONES, len(np.unique(ties.distances[:, ties.network.node], axis=1).T))
+    return min(MAX_ZONES, kmeans.distinct(ties.points))
 
 
 def find_zoning(network: Network, tie_lines: Sequence[str] | str = (), k: int | None = None, seed: int = 0) -> Zoning:

@@ -5,10 +5,13 @@ import warnings
 
 import numpy as np
 import pandapower
+import pandapower.networks
 import pandapower.shortcircuit
+import pandapower.toolbox
 import pytest
 
 import phasorwatch
+from phasorwatch.producers.simulation.cases import read_network
 from phasorwatch.producers.simulation.faults import Constants, SequenceNetworks
 from phasorwatch.producers.simulation.grid import Grid
 from phasorwatch.producers.simulation.scenario import FAULT_PHASES, Scenario
@@ -136,9 +139,46 @@ def test_a_written_file_reads_back_exactly_with_its_truth(tmp_path, suffix):
     assert [(each["kind"], each["offset_s"]) for each in written] == [(each.kind, each.offset_s) for each in truth]
 
 
-def test_a_network_file_works_like_a_case(tmp_path):
-    pandapower.to_json(grid("case14").net, tmp_path / "mine.json")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_network_file_works_like_a_case_whatever_solver_it_asks_for(tmp_path, encoding):
+    net = copy.deepcopy(grid("case14").net)
+    pandapower.set_user_pf_options(net, algorithm="fdbx")
+    (tmp_path / "mine.json").write_text(pandapower.to_json(net), encoding)
     assert Grid.load(str(tmp_path / "mine.json")).voltage == pytest.approx(grid("case14").voltage)
+
+
+def test_a_case_is_pandapowers_own():
+    assert pandapower.toolbox.nets_equal(read_network("IEEE14"), pandapower.networks.case14())
+
+
+def test_a_case_that_pandapower_draws_at_random_repeats():
+    one, other = (Grid.load("create_kerber_landnetz_kabel_1") for _ in range(2))
+    np.testing.assert_array_equal(one.voltage, other.voltage)
+
+
+def test_an_infeed_at_a_bus_out_of_service_changes_no_fault():
+    net = copy.deepcopy(grid("case14").net)
+    pandapower.create_ext_grid(net, pandapower.create_bus(net, 135, in_service=False), s_sc_max_mva=100)
+    with_it, without = (
+        SequenceNetworks(each, Constants()).voltage_change(3, "SLG", "A", 0) for each in (Grid.of(net), grid("case14"))
+    )
+    assert with_it == pytest.approx(without)
+
+
+@pytest.mark.parametrize(
+    ("table", "rows", "column", "value", "cause"),
+    [
+        ("line", 3, "length_km", 0.0, "zero or missing reactance"),
+        ("line", 3, "x_ohm_per_km", np.nan, "zero or missing reactance"),
+        ("load", 0, "bus", 99, "a bus that does not exist"),
+        ("line", [0, 1], "in_service", False, "every bus that is supplied is a slack bus"),
+    ],
+)
+def test_a_network_that_pandapower_cannot_solve_is_refused_by_its_cause(table, rows, column, value, cause):
+    net = copy.deepcopy(grid("case14").net)
+    net[table].loc[rows, column] = value
+    with pytest.raises(phasorwatch.InputError, match=cause):
+        Grid.of(net)
 
 
 @pytest.mark.parametrize(

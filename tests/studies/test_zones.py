@@ -3,13 +3,16 @@ import itertools
 
 import numpy as np
 import pandapower
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandapower.networks import example_multivoltage
+from pandapower.toolbox import reindex_buses
 from sklearn.metrics import davies_bouldin_score, silhouette_score
 
 from phasorwatch import InputError, find_zones
+from phasorwatch.producers.simulation.grid import Grid
 from phasorwatch.studies.zones.network import Network
 from phasorwatch.studies.zones.scenarios import OperatingPoint
 from phasorwatch.studies.zones.ties import Ties
@@ -74,15 +77,32 @@ def test_the_silhouettes_zones_hold_even_if_the_slack_takes_its_power_elsewhere(
         assert find_zones(net, "25-26,17-18").zoning.labels.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("case", TIES)
+def untidy_case14():
+    """Two slack buses, phase shifters, parallel and open lines, elements out of service, and shuffled indices."""
+    net = copy.deepcopy(grid("case14").net)
+    pandapower.create_ext_grid(net, 8, 1.05, -12)
+    net.trafo.loc[[0, 2], "shift_degree"] = 7, -5
+    net.line.loc[3, "parallel"], net.line.loc[9, "in_service"], net.gen.loc[1, "in_service"] = 3, False, False
+    pandapower.create_line_from_parameters(net, 3, 1, 1, 5, 30, 0, 1)
+    pandapower.create_switch(net, 1, pandapower.create_line_from_parameters(net, 1, 3, 1, 5, 30, 0, 1), "l", False)
+    reindex_buses(net, dict(enumerate(7 * np.random.default_rng(0).permutation(14))))
+    return net
+
+
+def case_and_ties(case):
+    return (untidy_case14(), "2-4,4-7") if case == "untidy" else (copy.deepcopy(grid(case).net), TIES[case])
+
+
+@pytest.mark.parametrize("case", [*TIES, "untidy"])
 @pytest.mark.parametrize("flows", ["dc", "ac"])
 def test_the_full_networks_flows_are_pandapowers(case, flows):
-    point, net = OperatingPoint(grid(case)), copy.deepcopy(grid(case).net)
-    ties, changes = Ties.of(point.network, TIES[case]), point.changes(2, np.random.default_rng(1))
+    net, names = case_and_ties(case)
+    point = OperatingPoint(Grid.of(net))
+    ties, changes = Ties.of(point.network, names), point.changes(2, np.random.default_rng(1))
     found = getattr(point, f"{flows}_flows")(ties, changes)
     added = pandapower.create_sgens(net, net.bus.index, 0.0)
     for change, row in zip(changes, found, strict=True):
-        net.sgen.loc[added, "p_mw"] = 100 * change
+        net.sgen.loc[added, "p_mw"] = 100 * change[point.grid.node]
         (pandapower.rundcpp if flows == "dc" else pandapower.runpp)(net, numba=False)
         assert 100 * row == pytest.approx(flows_mw(net, ties.names), abs=0.01)
 
@@ -119,6 +139,15 @@ def test_the_exported_network_solves_and_follows_the_full_one(case, k, tmp_path)
     assert np.abs(predicted - true).max() < 0.1 * np.abs(true - base).max()
 
 
+def test_with_two_slack_buses_the_exported_network_has_the_fitted_flows():
+    zones = find_zones(untidy_case14(), "2-4,4-7", k=5)
+    net, changes = zones.reduced_network(), zones.trial.changes[-1]
+    net.gen.loc[:4, "p_mw"] += 100 * np.bincount(zones.zoning.node_labels, changes)
+    pandapower.rundcpp(net, numba=False)
+    sent = pd.concat([net.res_line.p_from_mw.set_axis(net.line.name), net.res_trafo.p_hv_mw.set_axis(net.trafo.name)])
+    assert sent[["2-4", "4-7"]].to_numpy() == pytest.approx(100 * zones.model.predict(changes), abs=1e-4)
+
+
 def test_the_papers_equivalent_has_one_bus_a_zone_and_its_flows_are_those_of_the_export():
     zones = find_zones(grid("case39").net, "25-26,17-18", equivalent="paper")
     net, zoning = zones.reduced_network(), zones.zoning
@@ -142,10 +171,10 @@ def test_across_a_whole_border_max_error_holds_for_the_single_lines_too():
 
 
 def test_by_default_the_ties_are_between_the_cases_areas_or_areas_that_are_found(tmp_path):
-    stated = {frozenset(tie.split("-")) for tie in as_json("zones", "case39")["tie_lines"]}
     net = grid("case39").net
-    crossing = net.line[net.bus.zone[net.line.from_bus].to_numpy() != net.bus.zone[net.line.to_bus].to_numpy()]
-    assert stated == {frozenset(str(bus + 1) for bus in ends) for ends in crossing[["from_bus", "to_bus"]].to_numpy()}
+    ends = [sorted(pair, key=net.bus.zone.get) for pair in net.line[["from_bus", "to_bus"]].to_numpy()]
+    upwards = {f"{low + 1}-{high + 1}" for low, high in ends if net.bus.zone[low] < net.bus.zone[high]}
+    assert set(as_json("zones", "case39")["tie_lines"]) == upwards
     assert "cut areas of 80, 38 buses" in succeed("zones", "case118", "--plot", tmp_path / "zones.svg")
     assert (tmp_path / "zones.svg").stat().st_size > 10_000
 
@@ -190,6 +219,15 @@ def test_islands_and_a_power_flow_without_solution_are_refused(tmp_path):
     net = copy.deepcopy(grid("case39").net)
     net.load.p_mw *= 10
     assert "has no solution" in refusal("zones", saved(net, tmp_path))
+
+
+def test_a_series_compensator_that_the_dc_model_would_leave_out_is_refused():
+    net = copy.deepcopy(grid("case14").net)
+    middle = pandapower.create_bus(net, 135)
+    pandapower.create_tcsc(net, 0, middle, 1, -10, -20, 150, controllable=False)
+    pandapower.create_line_from_parameters(net, 3, middle, 1, 5, 40, 0, 1)
+    with pytest.raises(InputError, match="none of the tcsc"):
+        find_zones(net)
 
 
 def test_the_study_writes_its_tables_and_plots(tmp_path):

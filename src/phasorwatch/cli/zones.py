@@ -5,9 +5,11 @@ from argparse import Namespace
 from collections import defaultdict
 from typing import Any
 
+import pandapower
+
 from phasorwatch.cli.logs import log
 from phasorwatch.cli.progress import progress_bar
-from phasorwatch.producers.simulation.grid import Grid, write_network
+from phasorwatch.producers.simulation.grid import Grid
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing, printable
 from phasorwatch.studies import plots
@@ -33,7 +35,7 @@ def run(arguments: Namespace) -> None:
         )
     if arguments.out:
         net = zones.reduced_network()
-        write_network(net, arguments.out)
+        arguments.out.write_text(pandapower.to_json(net), "utf-8")
         try:
             Grid.solve(net)
         except InputError:
