@@ -28,6 +28,7 @@ class Subscriber(Source):
         self._broker, self._counters = broker, counters
         self._partitions, self._topic_id = broker.ensure_topic(broker.topic, broker.partitions)
         self._next: dict[int, int] = {}
+        self._cause = ""
         with broker.reaching():
             self._consumer = KafkaConsumer(
                 **broker.client_settings(),
@@ -55,7 +56,7 @@ class Subscriber(Source):
                 self._notice_new_partitions()
                 records = self._poll()
             except errors.KafkaError as error:  # health goes bad by the age of the data
-                log.debug("polling failed: %r", error)
+                self._warn_once("cannot read from Kafka: %s", error)
                 time.sleep(_POLL_MS / 1000)
                 records = []
             if not records:
@@ -82,8 +83,13 @@ class Subscriber(Source):
 
     def _poll(self, wait_ms: int = _POLL_MS) -> list[Any]:
         try:
-            return [record for records in self._consumer.poll(wait_ms).values() for record in records]
+            batches = self._consumer.poll(wait_ms)
         except errors.NoOffsetForPartitionError:  # newly assigned, and about to be given one
+            return []
+        except errors.LogTruncationError as error:  # the client would go on from its old offset, past new records
+            for partition, safe in error.divergent_offsets.items():
+                self._seek({partition.partition: safe and safe.offset})
+                log.error("partition %d: Kafka has lost records that were already read", partition.partition)
             return []
         except errors.OffsetOutOfRangeError as error:
             for partition, wanted in error.args[0].items():
@@ -93,6 +99,16 @@ class Subscriber(Source):
                     self._counters["lost_records"] += lost
                     log.error("partition %d: %d records were deleted before they were read", partition.partition, lost)
             return []
+        if batches:
+            ends = {each.partition: self._consumer.highwater(each) or 0 for each in self._consumer.assignment()}
+            self.lag_records = sum(max(0, ends.get(partition, 0) - offset) for partition, offset in self._next.items())
+        return [record for records in batches.values() for record in records]
+
+    def _warn_once(self, message: str, error: BaseException) -> None:
+        """However long an outage lasts."""
+        if (cause := str(error) or type(error).__name__) != self._cause:
+            log.warning(message, cause)
+        self._cause = cause
 
     def _notice_new_partitions(self) -> None:
         known = self._consumer._cluster.partitions_for_topic(self._broker.topic) or ()
@@ -102,10 +118,7 @@ class Subscriber(Source):
 
     def _decode(self, record: Any) -> Block | None:
         self._next[record.partition] = record.offset + 1
-        ends = (
-            (self._consumer.highwater(self._partition(partition)), offset) for partition, offset in self._next.items()
-        )
-        self.lag_records = sum(max(0, end - offset) for end, offset in ends if end is not None)
+        self.lag_records, self._cause = max(0, (self.lag_records or 0) - 1), ""
         try:
             return codec.decode(record.value or b"")
         except CorruptDataError as error:

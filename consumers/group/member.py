@@ -58,7 +58,7 @@ class Member(Subscriber):
         """For each partition whose streams are in memory, its position in the journal."""
         self._generation: Any = None
         self._writing: Future[None] | None = None
-        self._failed, self._cause, self.ready = True, "", False
+        self._failed, self.ready = True, False
         self._topic_size: int | None = None
         self._looked_at = self._flowing_at = -math.inf
         with broker.reaching():
@@ -191,8 +191,6 @@ class Member(Subscriber):
             yield {"topic": journal.checkpoint_topic, "partition": journal.partition_for(partition), **record}
 
     def _fail(self, error: BaseException) -> None:
-        cause = str(error) or type(error).__name__
-        if cause != self._cause:  # once, however long an outage lasts
-            log.warning("going back to the group's last checkpoint: %s", cause)
+        self._warn_once("going back to the group's last checkpoint: %s", error)
         self._counters["rollbacks"] += not self._failed
-        self._failed, self._cause = True, cause
+        self._failed = True

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -170,6 +171,33 @@ def test_records_lost_to_retention_are_a_recorded_gap(processes, kafka, topic, t
     (gap,) = wait_for(lambda: metric(second.port, "finished") and json.loads(get(second.port, "/api/events")[1]))
     assert (gap["kind"], gap["offset_s"], gap["duration_s"]) == ("data_gap", 20, 25)
     assert metric(second.port, "lost_records_total") == 25
+
+
+def test_what_is_written_after_kafka_has_rolled_back_is_not_skipped(processes, tmp_path):
+    succeed("simulate", "case9", "--out", tmp_path / "a.parquet", "--duration", 80, "--quiet")
+    blocks = list(phasorwatch.read(tmp_path / "a.parquet"))
+    (tmp_path / "broker").mkdir()
+    with Kafka(tmp_path / "broker") as kafka:
+
+        def publish(some):
+            with closing(Publisher(Broker(kafka.hosts, "t", 1), threading.Event())) as publisher:
+                publisher.publish(some)
+
+        publish(blocks[:20])
+        (segment,) = (tmp_path / "broker").glob("**/t-0/*.log")
+        replicated = segment.stat().st_size
+        publish(blocks[20:40])
+        monitor = processes.daemon("monitor", "--kafka", kafka.hosts, "--topic", "t")
+        wait_for(lambda: metric(monitor.port, "frames_total") == 1200)
+        monitor.send_signal(signal.SIGSTOP)
+        kafka.process.kill()
+        kafka.process.wait()
+        os.truncate(segment, replicated)  # as when a replica that was behind becomes the leader
+        kafka.__enter__()
+        publish(blocks[40:])
+        monitor.send_signal(signal.SIGCONT)
+        wait_for(lambda: metric(monitor.port, "finished"))
+        assert metric(monitor.port, "frames_total") == 2400
 
 
 def test_a_full_disk_stops_the_monitor_visibly_and_loses_nothing(processes, tmp_path):
