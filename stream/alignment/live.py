@@ -27,6 +27,8 @@ class _Heard:
     at: float
     accepted_ns: int | None = None
     aside: bool = False
+    late: int = 0
+    late_to_tell: int = 100  # and again at each tenfold; a few are usual, as repeats
     holes_ns: tuple[int, ...] = ()
     """The last times before frames that are missing and may yet come."""
 
@@ -83,7 +85,7 @@ class LiveAligner:
             self._tell(f"{heard.feed.name} {off if heard.aside else 'is in time again'}")
         if near.any():
             samples = samples[np.flatnonzero(near)]
-            aligner.add(heard.feed, samples)
+            self._align(aligner, heard, samples)
             times_ns = np.unique(np.append(samples.times_ns, heard.accepted_ns or samples.times_ns[0]))
             times_ns = times_ns[times_ns >= (heard.accepted_ns or 0)]
             heard.holes_ns += tuple(
@@ -97,6 +99,19 @@ class LiveAligner:
             ]
             if (newest_ns := _middle(recent, wall_ns)) > self._newest_ns:
                 self._newest_ns, self._newest_at = newest_ns, at
+
+    def _align(self, aligner: Aligner, heard: _Heard, samples: Samples) -> None:
+        """A feed that is always late would otherwise look like one that sends nothing."""
+        before = aligner.late[heard.feed]
+        aligner.add(heard.feed, samples)
+        heard.late += aligner.late[heard.feed] - before
+        if heard.late >= heard.late_to_tell:
+            heard.late_to_tell = 10 * heard.late
+            behind_s = (self._newest_ns - int(samples.times_ns[0])) / NS_PER_S
+            self._tell(
+                f"{heard.feed.name}: {heard.late:,} frames came too late to be used, {behind_s:.1f} s behind the others; "
+                f"--wait-s is {self._wait_s:g}"
+            )
 
     def _follow_majority(self, now: float, wall_ns: int) -> Iterator[Block]:
         voters = [heard for heard in self._heard.values() if now - heard.at < _HEARD_S or self._aligner is None]

@@ -176,10 +176,13 @@ def test_frames_that_swap_places_on_the_way_are_not_lost():
 
 @pytest.mark.parametrize(("delay_s", "frames"), [(0.3, 300), (2.0, 0)])
 def test_the_wait_for_a_slow_pmu_is_bounded(delay_s, frames):
-    blocks, _ = aligned(sending(feed("a"), 10) + sending(feed("b"), 10) + sending(feed("slow"), 10, delay_s), 10)
+    blocks, told = aligned(sending(feed("a"), 10) + sending(feed("b"), 10) + sending(feed("slow"), 10, delay_s), 10)
     steady = [(now, block) for now, block in blocks if "slow" in block.layout.buses]
     assert (coverage(blocks, "a"), coverage(steady, "slow")) == (300, pytest.approx(frames, abs=16))
     assert max(now - (block.first_frame / 30 - c37118.SECOND) for now, block in blocks if now > 3) < 0.7
+    assert told == ["slow: 100 frames came too late to be used, 2.0 s behind the others; --wait-s is 0.5"] * (
+        not frames
+    )
 
 
 @pytest.mark.parametrize("clock_s", [1800, -c37118.SECOND])
