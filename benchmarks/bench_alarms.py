@@ -53,6 +53,7 @@ def cost(every_s, incidents=()):
             with clock(name):
                 monitors[name].process(block)
         monitors["without"].analysis.wide.follow = lambda frames, values: []
+    assert not monitors["with"].analysis.failures
     return 100 * (clock.seconds["with"] / clock.seconds["without"] - 1)
 
 

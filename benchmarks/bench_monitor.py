@@ -82,6 +82,7 @@ def run(grid, buses, seconds, every_s):
         with clock("monitor"):
             monitor.process(block)
         memory.append(resident_mb())
+    assert not monitor.analysis.failures
     return {name: 1e3 * total / seconds for name, total in clock.seconds.items()}, memory
 
 

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 
 from phasorwatch.consumers.snapshot import StreamSnapshot
@@ -96,7 +95,7 @@ class Watch:
             last_events=dict(self._last_events),
             open_events=tuple(self._announced.values()),
             areas=self._areas[1],
-            peak_deviation=np.max(analysis.recent_peak, axis=0),
+            peak_deviation=analysis.recent_peak,
             threshold=analysis.detector.threshold,
             reporting=analysis.detector.reporting,
             bad_frames=analysis.quality.totals.copy(),

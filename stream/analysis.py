@@ -6,7 +6,6 @@ done frame by frame is done at those cuts. That is why block size cannot change 
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +40,7 @@ class _Piece(NamedTuple):
     values: Floats
     """The same with all their quantities."""
     disturbed: bool
+    ends_second: bool
 
 
 class Analysis:
@@ -58,7 +58,7 @@ class Analysis:
         self.quality, self.voltage = self._new_quality(), self._new_voltage()
         self.observer, self.areas = self._new_areas()
         self.wide = WideArea(timeline, settings, self._phasors)
-        self.recent_peak = np.zeros((2, len(layout.buses)), np.float32)
+        self.earlier_peak: Floats = np.zeros(len(layout.buses), np.float32)
         self.failures: dict[str, int] = {}
         self._convergence: list[Convergence] = []
         self._steps = (self._step_voltage, self._step_quality, self._step_wide, self._step_areas)
@@ -80,6 +80,11 @@ class Analysis:
     def revision(self) -> int:
         """The open events are the same for as long as this is."""
         return self._revision
+
+    @property
+    def recent_peak(self) -> Floats:
+        """Each bus's largest ΔV of the last one to two RECENT_S."""
+        return np.maximum(self.earlier_peak, self.detector.peak)
 
     @property
     def convergence(self) -> list[Convergence]:
@@ -142,37 +147,35 @@ class Analysis:
     def _follow(self, frames: Frames, values: Floats) -> list[Event]:
         """One analysis that fails starts afresh, and the others go on."""
         now = self.next_frame = frames.end
-        disturbed = self.detector.transient_frames > 0
+        piece = _Piece(frames, values, self.detector.transient_frames > 0, now % self._second == 0)
         events: list[Event] = []
-        piece, transient = _Piece(frames, values, disturbed), self.voltage.current
+        transient = self.voltage.current
         for name, step in zip(ANALYSES, self._steps, strict=True):
             try:
                 if found := step(piece):
                     events += map(self._with_areas, found)
             except Exception:
                 self._restart(name)
-        self._revision += now % self._second == 0 or self.voltage.current is not transient
-        if now % self._second == 0:
+        self._revision += piece.ends_second or self.voltage.current is not transient
+        if piece.ends_second:
             self.detector.review_floor(self.voltage.undisturbed)
             if now % (RECENT_S * self._second) == 0:
-                self.recent_peak[0], self.recent_peak[1] = self.recent_peak[1], 0
+                self.earlier_peak = self.detector.take_peak()
                 self.detector.apply_settings()
-            np.maximum(self.recent_peak[1], self.detector.take_peak(), out=self.recent_peak[1])
         return events
 
     def _step_voltage(self, piece: _Piece) -> list[Event]:
-        frames = piece.frames
-        events = self.voltage.follow(frames)
-        return events + self.voltage.review(frames.end) if frames.end % self._second == 0 else events
+        events = self.voltage.follow(piece.frames)
+        return events + self.voltage.review(self.next_frame) if piece.ends_second else events
 
     def _step_quality(self, piece: _Piece) -> list[Event]:
-        frames, _, disturbed = piece
+        frames, _, disturbed, ends_second = piece
         self.quality.observe(frames.first, frames.status)
-        if frames.end % self._second:
+        if not ends_second:
             return []
         if len(self._phasors.angle_planes) == 3 and not disturbed:
             self.quality.check_phase_order(frames, self._phasors.angle_planes, self._second)
-        return self.quality.review(frames.end, undecided=self.voltage.current is not None)
+        return self.quality.review(self.next_frame, undecided=self.voltage.current is not None)
 
     def _step_wide(self, piece: _Piece) -> list[Event]:
         was_swinging = self.wide.is_swinging
@@ -182,29 +185,29 @@ class Analysis:
         return events
 
     def _step_areas(self, piece: _Piece) -> list[Event]:
-        frames, _, disturbed = piece
         if self.areas is None:
             return []
-        if disturbed or self.wide.disturbs(frames.end, learning=self.areas.stage == Stage.LEARNING):
+        frames, now = piece.frames, self.next_frame
+        if piece.disturbed or self.wide.disturbs(now, learning=self.areas.stage == Stage.LEARNING):
             self.observer.disturbed = True
         else:
             self.observer.add(frames.values, frames.status)
-        observation = None if frames.end % self._window else self.observer.close_window()
+        observation = None if now % self._window else self.observer.close_window()
         if observation is None:
             return []
         before, areas = self.areas.learn(observation), self.areas
-        self._convergence.append(Convergence(frames.end - 1, areas.r_pos, areas.r_pos_split, areas.converged))
+        self._convergence.append(Convergence(now - 1, areas.r_pos, areas.r_pos_split, areas.converged))
         return [] if before is None else [self._regrouping(before, areas)]
 
     def _with_areas(self, event: Event) -> Event:
         """The areas that it touched, the worst bus's first, and those that are mostly in each group of a swing."""
-        found: dict[str, object] = {"areas": list(dict.fromkeys(self._labels(event.buses).tolist()))}
+        event.details["areas"] = list(dict.fromkeys(self._labels(event.buses).tolist()))
         if groups := event.details.get("groups"):
             k = self.areas.k if self.areas else 0
             counts = np.array([np.bincount(self._labels(group), minlength=k) for group in groups])
             mostly = (counts.argmax(axis=0) == np.arange(len(groups))[:, None]) & (counts > 0)
-            found["area_groups"] = [np.flatnonzero(areas).tolist() for areas in mostly]
-        return replace(event, details={**event.details, **found})
+            event.details["area_groups"] = [np.flatnonzero(areas).tolist() for areas in mostly]
+        return event
 
     def _labels(self, buses: Sequence[str]) -> Ints:
         index = self._timeline.layout.bus_index
@@ -237,7 +240,8 @@ class Analysis:
                 self.detector.skip(skipped)
                 self.quality.skip(skipped)
                 self.next_frame += skipped
-                self.recent_peak[:] = 0
+                self.detector.take_peak()
+                self.earlier_peak[:] = 0
             frames = min(self._second, resume_at - self.next_frame)
             events += self.take(Block(layout, self.next_frame, empty.values[:frames], empty.flags[:frames]), scratch)
         return events

@@ -25,7 +25,7 @@ class History:
         self.pieces: list[Frames] = []
 
     def add(self, piece: Frames, keep_from: int) -> None:
-        if self.pieces and self.pieces[-1].end != piece.first:
+        if keep_from >= piece.first or (self.pieces and self.pieces[-1].end != piece.first):
             self.pieces.clear()
         self.pieces.append(piece)
         while self.pieces[0].end <= keep_from:

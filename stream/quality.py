@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32 as f32
 
-from phasorwatch.stream.arrays import Floats, Ints, bare_kernel
+from phasorwatch.stream.arrays import Floats, Ints, bare_kernel, step
 from phasorwatch.stream.events import Event, Kind, Timeline
 from phasorwatch.stream.history import Frames
 from phasorwatch.stream.robust import wrap
@@ -29,6 +29,7 @@ CAUSES = {
 }
 _RAGGED_EDGE_S = 0.1  # files of one recording start and end a few frames apart, which is no outage
 _UNBALANCE_DEG = 18  # beyond this the order of the phases is not judged
+_SEARCHED_TOGETHER = 128  # buses
 _NAMES = tuple(CAUSES)
 _BITS = np.array([bit for bit, _ in CAUSES.values()])
 _ANY_CAUSE = int(_BITS.sum())
@@ -89,20 +90,19 @@ class QualityTracker:
         """Call at each whole second. While a transient is undecided, zeros may yet prove to be a fault."""
         if not (self.any_bad or self.outages):
             return []
-        unclaimed = self.frames > 0
         for outage in self.outages:
             out = outage.buses[outage.still_out]
-            again = unclaimed[outage.cause, out]
-            outage.still_out, out = outage.still_out[again], out[again]
+            frames = self.frames[outage.cause, out]
+            outage.frames[outage.still_out] += frames
+            outage.still_out, out = outage.still_out[frames > 0], out[frames > 0]
             outage.end[outage.still_out] = self.end[outage.cause, out]
-            outage.frames[outage.still_out] += self.frames[outage.cause, out]
-            unclaimed[outage.cause, out] = False
-        for cause in np.flatnonzero(unclaimed.any(axis=1)).tolist():
-            buses = np.flatnonzero(unclaimed[cause])
+            self._claim(outage.cause, out)
+        for cause in self.frames.max(axis=1).nonzero()[0].tolist() if self.any_bad else ():
+            buses = self.frames[cause].nonzero()[0]
             seen = (self.first[cause, buses], self.end[cause, buses], self.frames[cause, buses])
             self.outages.append(Outage(cause, buses, *seen, np.arange(len(buses))))
-        self.totals += self.frames
-        self.frames[:], self.any_bad = 0, False
+            self._claim(cause, buses)
+        self.any_bad = False
 
         events, still_open = [], []
         for outage in self.outages:
@@ -120,6 +120,11 @@ class QualityTracker:
 
     def open_events(self) -> list[Event]:
         return [event for outage in self.outages for event in self._event(outage, ongoing=True)]
+
+    def _claim(self, cause: int, buses: Ints) -> None:
+        totals, frames = self.totals[cause], self.frames[cause]
+        totals[buses] += frames[buses]
+        frames[buses] = 0
 
     def _event(self, outage: Outage, ongoing: bool) -> list[Event]:
         kept = np.flatnonzero(~self.collapsed[outage.buses] if outage.cause in _ZEROS else outage.frames)
@@ -142,19 +147,26 @@ def _tally(marks: Ints, first_frame: int, bits: Ints, all_masked: int, first: In
     """Counts each bad frame under its cause, and says whether there was one."""
     found = False
     for f in range(len(marks)):
-        row, any_mark = marks[f], np.int16(0)
-        for i in range(len(row)):
-            any_mark |= row[i]
-        for i in range(len(row) if any_mark & _ANY_CAUSE else 0):
-            bad = row[i] & _ANY_CAUSE
-            if bad:
-                partly = (bad & status.ZERO != 0) & (row[i] & all_masked != all_masked)
-                mark, cause = bad ^ partly * (status.ZERO | status.DEAD_PHASE), 0
-                for later in range(len(bits) - 1, -1, -1):
-                    cause = later if mark & bits[later] else cause
-                first[cause, i] = first[cause, i] if frames[cause, i] else first_frame + f
-                end[cause, i], frames[cause, i], found = first_frame + f + 1, frames[cause, i] + 1, True
+        for start in range(0, marks.shape[1] if _any_cause(marks[f]) else 0, _SEARCHED_TOGETHER):
+            row = marks[f, start : start + _SEARCHED_TOGETHER]
+            for at in range(len(row) if _any_cause(row) else 0):
+                bad = row[at] & _ANY_CAUSE
+                if bad:
+                    partly = (bad & status.ZERO != 0) & (row[at] & all_masked != all_masked)
+                    mark, cause, i = bad ^ partly * (status.ZERO | status.DEAD_PHASE), 0, start + at
+                    while not mark & bits[cause]:
+                        cause += 1
+                    first[cause, i] = first[cause, i] if frames[cause, i] else first_frame + f
+                    end[cause, i], frames[cause, i], found = first_frame + f + 1, frames[cause, i] + 1, True
     return found
+
+
+@step
+def _any_cause(marks: Ints) -> bool:
+    together = np.int16(0)
+    for i in range(len(marks)):
+        together |= marks[i]
+    return bool(together & _ANY_CAUSE)
 
 
 @bare_kernel

@@ -22,7 +22,7 @@ _ONE_FRAME_IS_IMPOSSIBLE_FPS = 45  # above this rate a PMU's window spreads anyt
 _FINEST_DEVIATION = 1e-4  # even noise-free data is rounded
 _BUSES_PER_CHANCE_STIR = 200
 _NOISE_STRIDE, _STRIDE_FROM_FPS = 7, 25  # it divides no frame rate, so a blip once a second is sampled fairly
-_MOST_FRESH = 2**16 - 1  # frames that the narrow counts can hold
+_MOST_FRESH = 2**32 - 1  # frames that the narrow counts can hold
 
 
 class Detector:
@@ -54,7 +54,7 @@ class Detector:
         self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
         self.bus[kernel.THRESHOLD], self.bus[kernel.SINCE_MOVE] = kernel.FIRST_THRESHOLD, np.inf
         self.histogram = histogram.empty(buses)
-        self.fresh = np.zeros((buses, histogram.NO_BIN + 1), np.uint16)
+        self.fresh = np.zeros((buses, histogram.NO_BIN + 1), np.uint32)
         """buses × bins: counts not yet in the histogram, narrow enough to stay in the cache."""
         self.fresh_frames = 0
         self.clock = np.zeros(kernel.SHARED + 1, np.int64)
@@ -92,7 +92,6 @@ class Detector:
 
     def scan(self, values: Floats, flags: Ints, deviation: Floats) -> Ints:
         """Take frames until a transient begins or is complete. Returns their status, and fills in their ΔV."""
-        values, flags = values[:_MOST_FRESH], flags[:_MOST_FRESH]
         if self.fresh_frames + len(values) > _MOST_FRESH:
             self.histogram, self.fresh[:], self.fresh_frames = self.counts(), 0, 0
         status, bins = np.zeros(flags.shape, np.int16), np.empty(flags.shape, np.uint8)
@@ -162,15 +161,19 @@ class Detector:
     def moved_within(self, frames: int) -> Bools:
         return np.asarray(self.bus[kernel.SINCE_MOVE] <= frames)
 
+    @property
+    def peak(self) -> Floats:
+        """Each bus's largest ΔV since it was last taken."""
+        return np.array(self.bus[kernel.PEAK])
+
     def take_peak(self) -> Floats:
-        """Each bus's largest ΔV since this was last called."""
-        peak = np.array(self.bus[kernel.PEAK])
+        peak = self.peak
         self.bus[kernel.PEAK] = 0
         return peak
 
     def review_floor(self, undisturbed: bool) -> None:
         """Note the usual voltage of new buses, and forget it for buses that have long been away."""
-        kernel.review_floor(self.phase, self.bus, self._tuning, undisturbed)
+        kernel.review_floor(self.phase, self.bus, self._tuning, self._watched, undisturbed)
 
     def skip(self, frames: int) -> None:
         """What so many empty frames would do to the levels."""

@@ -41,7 +41,7 @@ CALM_FRAMES, TRANSIENT_FRAMES, RESTLESS_FRAMES, SHARED = range(4)
 
 FIRST_THRESHOLD = 0.03**2  # until there are three frames to judge the noise by
 
-_COUNTED_TOGETHER = 64  # buses whose counts fit in the nearest cache
+_COUNTED_TOGETHER = 128  # buses whose counts fit in the nearest cache
 _NOISY_JITTER = 0.4  # white noise turns direction in two frames of three; a ramp or rounded data far less
 _CHANCE_REPEATS = 2  # rounded noise repeats itself so often
 _DENSE_FRAMES = 300  # after so many calm ones, the noise is learned from a sample of the frames
@@ -209,8 +209,10 @@ def _hold_steady(phase: Floats, warm: float) -> None:
 
 
 @bare_kernel
-def review_floor(phase: Floats, bus: Floats, tuning: Floats, undisturbed: bool) -> None:
+def review_floor(phase: Floats, bus: Floats, tuning: Floats, watched: Bools, undisturbed: bool) -> None:
     for i in range(bus.shape[1]):
+        if bus[FLOOR, i] > 0 and not watched[i]:
+            continue
         usual, away = 0.0, np.inf
         for p in range(phase.shape[1]):
             usual = max(usual, phase[LEVEL, p, i] if phase[AGE, p, i] >= tuning[WARM] else 0.0)

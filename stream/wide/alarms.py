@@ -37,7 +37,7 @@ class WideArea:
         self._fast = layout.rate_fps >= LEAST_FPS_FOR_ANGLES
         self.frequency = FrequencyTracker(timeline, settings, self.ticker)
         self.islands = IslandTracker(timeline, settings, self.ticker)
-        self.swings = SwingTracker(timeline, settings, self.ticker.measuring) if self._fast else None
+        self.swings = SwingTracker(timeline, settings, self.ticker.measuring) if self._able and self._fast else None
         self.pairs = PairTracker(timeline, settings)
 
     @property
@@ -70,7 +70,7 @@ class WideArea:
 
     def follow(self, frames: Frames, values: Floats) -> list[Event]:
         """values are the same frames with all their quantities. They do not reach across a whole second."""
-        if not self._able:
+        if not self._able and self.pairs.idle:
             return []
         self.ticker.add(frames, values)
         if frames.end % self._second or not self.ticker.count:
@@ -79,7 +79,8 @@ class WideArea:
         events = self.islands.follow(ticks, self.is_swinging)
         if self.swings:
             events += self.swings.follow(ticks, frames.end // self._second)
-        events += self.frequency.follow(ticks, self.islands.apart, self.is_swinging)
+        if self._able:
+            events += self.frequency.follow(ticks, self.islands.apart, self.is_swinging)
         return events if self.pairs.idle else events + self.pairs.follow(self.ticker.angles_deg, frames.end)
 
     def finish(self) -> list[Event]:

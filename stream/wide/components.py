@@ -16,6 +16,7 @@ WINDOW_S, BATCH_S = 20, 2
 DRIFT_S = 3.0  # the high-pass filter's time constant: its corner is at half the slowest swing
 _FADE = 0.8  # of the components' strength at each batch, so that a new swing soon displaces old noise
 _ROUNDS, _FILLING = 6, 2
+_SCATTER = np.sin(1.0 + np.outer(np.arange(1, RANK + 1), np.arange(64) ** 2))
 _JOLT, _FASTEST_RISE = 25.0, 1.5  # of the usual squared step between two ticks
 _LEAST_STEP_HZ = 0.002
 
@@ -100,7 +101,7 @@ def _leading(matrix: Floats, vectors: Floats, spare: Floats, roots: Floats) -> N
     size = len(matrix)
     for c in range(RANK):
         for j in range(size):
-            vectors[c, j] = (j == c) + 0.3 * np.sin(1.0 + (c + 1) * j * j)  # the old basis, and some of each tick
+            vectors[c, j] = (j == c) + 0.3 * _SCATTER[c, j % _SCATTER.shape[1]]  # the old basis, and some of each tick
     for _ in range(_ROUNDS):
         for c in range(RANK):
             for i in range(size):
@@ -115,6 +116,8 @@ def _leading(matrix: Floats, vectors: Floats, spare: Floats, roots: Floats) -> N
             for i in range(size):
                 vectors[c, i] = spare[i] / length if length else 0.0
             roots[c] = np.sqrt(length)
+        if not roots[0]:
+            return
 
 
 @bare_kernel

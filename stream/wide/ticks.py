@@ -46,11 +46,13 @@ class Ticks(NamedTuple):
 class Ticker:
     def __init__(self, layout: Layout, phasors: Phasors) -> None:
         self._frames = tick_frames(layout)
-        by_angle = len(phasors.angle_planes) and layout.rate_fps >= LEAST_FPS_FOR_ANGLES
-        self._angle_plane = int(phasors.angle_planes[0]) if by_angle else -1
+        by_angle = layout.rate_fps >= LEAST_FPS_FOR_ANGLES
+        self._angle_plane = int(phasors.angle_planes[0]) if len(phasors.angle_planes) else -1
+        self._turning_fps = layout.rate_fps if by_angle else np.nan
+        """NaN if the frames are too far apart to follow an angle. Each is then kept, and gives no frequency."""
         self._channel_plane = layout.quantities.index("freq") if "freq" in layout.quantities else -1
         self._rate_fps, self._stated_hz = layout.rate_fps, layout.nominal_hz
-        self._measuring = np.flatnonzero(layout.has("freq") | (phasors.has_angle & bool(by_angle)))
+        self._measuring = np.flatnonzero(layout.has("freq") | (phasors.has_angle & by_angle))
         self.state = np.zeros((_READINGS + 1, len(layout.buses)), np.float32)
         self.state[_LAST_ANGLE] = np.nan
         self.done = np.zeros((2, 2, layout.frames_in(1.0) // self._frames + 1, len(layout.buses)), np.float32)
@@ -81,7 +83,7 @@ class Ticker:
         """values are the same frames with all their quantities."""
         self.count = _add(
             frames.values, self._angle_plane, values, self._channel_plane, frames.status, frames.first % self._frames,
-            self._frames, self._rate_fps, self.state, self.seen, self.done[self.turn], self.count,
+            self._frames, self._turning_fps, self.state, self.seen, self.done[self.turn], self.count,
         )  # fmt: skip
 
     def take(self, now: int) -> Ticks:
@@ -167,7 +169,7 @@ def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats
         channel[i] = state[_HZ, i] / state[_READINGS, i]
         motion[i] = hz if hz == hz else channel[i] - nominal
         angle, age = last[i] + (turn if turn == turn else f32(0)), (time if time == time else last_time[i]) - tick
-        last[i], last_time[i] = wrap(angle) if age >= oldest else f32(np.nan), max(age, oldest)
+        last[i], last_time[i] = wrap(angle) if age >= oldest else f32(np.nan), max(oldest, age)
         lost |= last[i] != last[i]
     for row in range(_TURNS, _READINGS + 1):
         for i in range(len(motion)):

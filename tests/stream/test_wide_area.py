@@ -175,6 +175,10 @@ def test_a_pair_over_its_limit_is_one_event():
     assert (event["kind"], event["buses"]) == ("angle_limit", ["0", "1"])
     assert event["angle_deg"] == pytest.approx(30.8, abs=0.1)
     assert (event["offset_s"], event["duration_s"]) == (pytest.approx(39, abs=2), pytest.approx(47, abs=3))
+    for rate in (1, 2):
+        slow = as_block(values[:: 30 // rate, :2], rate, quantities=("v_mag", "v_ang"))
+        (event,) = summary(slow, angle_pair="0:1=30")["events"]
+        assert (event["offset_s"], event["angle_deg"]) == pytest.approx((39, 30.8), rel=0.06)
     unknown = summary(as_block(values[:60, :2], quantities=("v_mag", "v_ang")), angle_pair="0:9")
     assert "lacks: 9" in unknown["notes"][-1]
 
