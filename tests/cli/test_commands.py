@@ -47,6 +47,17 @@ def test_a_flag_beats_a_variable_which_beats_the_config_file(table, tmp_path, mo
     assert (sags(table, "--config", config), sags(table, "--config", config, "--min-deviation", 0.2)) == (1, 0)
 
 
+def test_a_section_named_for_a_command_holds_for_it_alone(table, tmp_path):
+    config = tmp_path / "c.toml"
+    others = "[simulate]\nrate = 60\n[meters.power-factor]\nseed = 3\n[Monitor.kafka]\nuser = 'x'\n"
+    config.write_text(f"min_deviation = 0.1\n{others}[analyze]\nmin_deviation = 0.005\n")
+    assert (sags(table, "--config", config), as_json("analyze", table, "--config", config)["rate_fps"]) == (1, 30)
+    shown = {name: each["value"] for name, each in as_json("config", "--config", config).items()}
+    assert [shown[name] for name in ("min_deviation", "rate", "seed", "kafka_user")] == [0.1, None, 0, "x"]
+    config.write_text("[zones]\nmin_k = 3")
+    assert "unknown setting 'min_k' for zones" in refusal("analyze", table, "--config", config)
+
+
 @pytest.mark.parametrize(
     ("config", "cause"),
     [

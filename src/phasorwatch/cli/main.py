@@ -23,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
-    """Only a command that is named in argv gets its options, since all of them take longer than a small job."""
+    """Only a command that is named in argv is built, since all of them take longer than a small job."""
     parser = _Parser(
         prog="phasorwatch",
         description="A streaming monitor for power-grid phasor measurements.",
@@ -33,7 +33,8 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser.add_argument("--config", metavar="FILE", help="TOML file of options")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     within = {"": commands}
-    for name, command in COMMANDS.items():
+    named = {name: command for name, command in COMMANDS.items() if name.split() == list(argv[: len(name.split())])}
+    for name, command in (named or COMMANDS).items():
         outer, _, last = name.rpartition(" ")
         if outer not in within:
             parent = commands.add_parser(outer, help=GROUPS[outer], description=GROUPS[outer])
@@ -55,6 +56,7 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
 def script() -> int:
     """main for a process of its own. Importing and exiting would each spend a tenth of a second looking for garbage."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     return status
@@ -66,8 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The matrices are small: more threads only spin, and starting them slows every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        known = {option.name for command in COMMANDS.values() for option in command.options}
-        arguments.origins = options.resolve(arguments, COMMANDS[arguments.command].options, known)
+        arguments.origins = options.resolve(arguments, COMMANDS)
         logs.start(arguments.log_level, arguments.log_format)
         import_module(f"phasorwatch.cli.{arguments.command.replace(' ', '.').replace('-', '_')}").run(arguments)
         sys.stdout.flush()

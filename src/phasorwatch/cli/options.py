@@ -1,15 +1,13 @@
 """An option's value comes from its flag, then its PHASORWATCH_ variable, then the config file, then its default."""
 
 import argparse
-import difflib
 import math
 import os
-import tomllib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from phasorwatch.cli import config_file
 from phasorwatch.stream.errors import InputError
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -50,7 +48,7 @@ class Option:
     def convert(self, given: Any, origin: str) -> Any:
         if isinstance(given, list) and self.name == "kafka":
             given = ",".join(map(str, given))
-        if isinstance(given, dict) or (isinstance(given, list) and not self.many):
+        if isinstance(given, list) and not self.many:
             raise InputError(f"{origin}: {self.name} takes one value")
         try:
             values = [self.read(str(each).strip()) for each in (given if isinstance(given, list) else [given])]
@@ -121,13 +119,12 @@ TIMES = (
 )
 
 
-def resolve(arguments: argparse.Namespace, options: Sequence[Option], known: Collection[str]) -> dict[str, str]:
-    """Fills in the arguments, and returns where each value came from. One file may serve all commands, so
-    `known` names the options of all."""
+def resolve(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> dict[str, str]:
+    """Fills in the arguments, and returns where each value came from."""
     path = arguments.config or os.environ.get("PHASORWATCH_CONFIG")
-    config = _load(path, known) if path else {}
+    config = config_file.load(path, arguments.command, _names_by_command(commands)) if path else {}
     origins = {}
-    for option in options:
+    for option in commands[arguments.command].options:
         candidates = {
             option.flag: getattr(arguments, option.name),
             option.variable: os.environ.get(option.variable) or None,
@@ -139,26 +136,5 @@ def resolve(arguments: argparse.Namespace, options: Sequence[Option], known: Col
     return origins
 
 
-def _load(path: str, known: Collection[str]) -> Mapping[str, Any]:
-    try:
-        stated = tomllib.loads(Path(path).read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    # Sections only group keys for the reader; [kafka] user = … is kafka_user.
-    entries = [(key, value, "") for key, value in stated.items() if not isinstance(value, dict)]
-    entries += [
-        (key, value, f"{name}_")
-        for name, table in stated.items()
-        if isinstance(table, dict)
-        for key, value in table.items()
-    ]
-    config: dict[str, Any] = {}
-    for key, value, section in entries:
-        spellings = [(prefix + key).lower().replace("-", "_") for prefix in (section, "")]
-        name = next((spelling for spelling in spellings if spelling in known), None)
-        if name is None:
-            near = difflib.get_close_matches(spellings[0], known, 1)
-            raise InputError(f"{path}: unknown setting {key!r}" + (f"; did you mean {near[0]}?" if near else ""))
-        if config.setdefault(name, value) != value:
-            raise InputError(f"{path}: {name} is set twice")
-    return config
+def _names_by_command(commands: Mapping[str, Command]) -> dict[str, set[str]]:
+    return {name: {option.name for option in command.options} for name, command in commands.items()}
