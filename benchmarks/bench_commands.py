@@ -4,6 +4,7 @@ zones, topology and meters have benchmarks of their own.
 """
 
 import contextlib
+import gc
 import io
 import json
 import sqlite3
@@ -104,6 +105,7 @@ def start_up():
 
 
 def main():
+    gc.set_threshold(100_000)  # as the command does in a process of its own
     start_up()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -18,6 +18,7 @@ from phasorwatch.stream.errors import InputError
 
 _CHUNK_BYTES, _WIDE_ROWS = 8 << 20, 150
 _HEAD_BYTES, _HEAD_ROWS = 256 << 10, 64
+_MOST_BLOCKS, _BLOCK_COLUMNS = 8, 1500  # the blocks of a chunk are parsed in parallel, at a price for each column
 _JUDGED_LINES, _JUDGED_BYTES, _JUDGED_CHARACTERS = 150, 1 << 20, 4000
 _LONGEST_LINE = 8 << 20
 _BLANKS = " "  # as a separator: any run of spaces and tabs
@@ -90,13 +91,14 @@ class DelimitedTable:
 
     def _parse(self, chunk: memoryview, numbers: Sequence[int], others: Sequence[int]) -> Any:
         types = {**{str(column): pa.float64() for column in numbers}, **{str(column): pa.string() for column in others}}
+        blocks = min(_MOST_BLOCKS, _BLOCK_COLUMNS // self._cells + 1)
         if self._separator != _BLANKS:
             try:
                 return arrow_csv.read_csv(
                     pa.py_buffer(chunk),
                     arrow_csv.ReadOptions(
                         column_names=[str(column) for column in range(self._cells)],
-                        block_size=max(1 << 20, len(chunk) // 4 + 1 if self._cells > 50 else 0, 2 * self._row_bytes),
+                        block_size=max(1 << 20, len(chunk) // blocks + 1, 2 * self._row_bytes),
                     ),
                     arrow_csv.ParseOptions(delimiter=self._separator),
                     arrow_csv.ConvertOptions(

@@ -12,7 +12,6 @@ from phasorwatch.producers.files.table import find_heading
 from phasorwatch.stream.errors import InputError
 
 MAX_WORKBOOK_BYTES = 200 << 20  # a workbook is held in memory whole
-_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and the older compound file
 _JUDGED_ROWS, _HEAD_ROWS = 150, 2000
 
 
@@ -30,11 +29,6 @@ class SheetTable:
 
     def chunks(self, numbers: Sequence[int], others: Sequence[int], head: bool = False) -> Iterator[Any]:
         yield number_text.from_rows(self._rows[: _HEAD_ROWS if head else None], numbers, others, self._decimal)
-
-
-def is_workbook(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in _STARTS
 
 
 def sheets(path: Path) -> list[tuple[str, str, list[list[Any]]]]:

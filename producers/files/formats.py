@@ -39,15 +39,17 @@ def expand(sources: Sequence[str | Path]) -> dict[Path, bool]:
     return dict(files.values())
 
 
+def is_workbook(path: Path) -> bool:
+    return _start(path).startswith(_WORKBOOK_STARTS)
+
+
 def open_table(path: Path, notes: Notes | None = None, row_groups: range | None = None) -> Table:
     """Any table, whatever it is about; of a workbook, its first sheet."""
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start == b"PAR1" or path.suffix.lower() in _PARQUET:
+    if _start(path).startswith(b"PAR1") or path.suffix.lower() in _PARQUET:
         from phasorwatch.producers.files.parquet import ParquetTable
 
         return ParquetTable(path, row_groups)
-    if start in _WORKBOOK_STARTS:
+    if is_workbook(path):
         from phasorwatch.producers.files.excel import SheetTable, sheets
 
         return SheetTable(*sheets(path)[0])
@@ -59,9 +61,7 @@ def open_table(path: Path, notes: Notes | None = None, row_groups: range | None 
 def open_file(path: Path, stated: ChannelMap, notes: Notes, part: Part) -> list[Recording]:
     """Readers are imported as they are needed, to keep a small job's start short."""
     with naming(str(path)):
-        with path.open("rb") as file:
-            start = file.read(4096)
-        suffix = path.suffix.lower()
+        start, suffix = _start(path), path.suffix.lower()
         if suffix in (".cfg", ".cff"):
             from phasorwatch.producers.files.comtrade import read_comtrade
 
@@ -94,6 +94,11 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def _workbook(path: Path, stated: ChannelMap, notes: Notes, part: Part) -> list[Recording]:

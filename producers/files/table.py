@@ -101,7 +101,7 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
     while above and len(wide) < 4 and _last_filled(above[-1]) > width // 2 and (_width(above[-1]) > 1 or not wide):
         wide.insert(0, above.pop())
     if not wide:
-        raise InputError(f"{name}: no header row names its columns; add one such as time,BUS1.v_mag,BUS1.v_ang")
+        raise InputError(f"{name}: no header row names its columns; add one")
     width = max(width, _last_filled(wide[-1]))
     if width > MAX_COLUMNS:
         raise InputError(f"{name}: {width:,} columns; the limit is {MAX_COLUMNS:,}")

@@ -21,6 +21,8 @@ _CLOCK = (
     r"(?i)^\W*?(?P<date>.*?)[\sT_,]*(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d?))?(?:(?P<mark>[.,:])(?P<fraction>\d+))?"
     r"\s*(?P<half>[ap]\.?m\.?)?\s*(?P<utc>z|utc|gmt)?\s*(?P<zone>[-+]\d\d?(?::?\d\d)?)?\s*(?P<year>\d{4})?\W*$"
 )
+_DATE = re.compile(r"\d[-/. ]\w+[-/. ,]+\d|^\d{8}|[A-Za-z]{3}\W+\d+\W+\d")
+_JUDGED_CELLS = 100
 _STATED_UNITS = {
     r"ns|nano\w*": 1, r"[uµμ]s|micro\w*": 10**3, r"ms|msec|milli\w*": 10**6, r"min|minutes?": 60 * NS_PER_S,
     r"h|hours?": 3600 * NS_PER_S, r"s|secs?|seconds?": NS_PER_S,
@@ -40,17 +42,18 @@ class Clock:
         if pa.types.is_temporal(first.type):
             self.dated = pa.types.is_timestamp(first.type) or pa.types.is_date(first.type)
             return
-        cells = [cell for cell in pc.cast(first.slice(0, 2000), pa.string()).to_pylist() if cell and cell.strip()]
-        self._decimal = decimal_mark(cells, ";")
-        numbers = as_numbers(first, self._decimal).drop_null().to_numpy()
-        self._is_number = len(numbers) > 0 and 2 * min(len(numbers), 2000) >= len(cells)
+        text = pc.utf8_trim_whitespace(pc.cast(first.slice(0, 2000), pa.string()))
+        text = text.filter(pc.not_equal(text, ""))
+        cells = text.take(np.arange(0, len(text), len(text) // _JUDGED_CELLS + 1)).to_pylist()
+        numbers = np.empty(0)
+        if 2 * sum(":" in cell for cell in cells) <= len(cells):
+            self._decimal = decimal_mark(text.to_pylist(), ";")
+            numbers = as_numbers(first, self._decimal).drop_null().to_numpy()
+        self._is_number = len(numbers) > 0 and 2 * min(len(numbers), 2000) >= len(text)
         if self._is_number:
             self._unit_ns, self._zero = self._number_unit(name, numbers)
         else:
-            self._is_text = True
-            self.dated = 2 * sum(
-                re.search(r"\d[-/. ]\w+[-/. ,]+\d|^\d{8}|[A-Za-z]{3}\W+\d+\W+\d", cell) is not None for cell in cells
-            ) >= len(cells)
+            self._is_text, self.dated = True, 2 * sum(_DATE.search(cell) is not None for cell in cells) >= len(cells)
 
     def restart(self) -> None:
         self._latest_ns: int | None = None
@@ -63,6 +66,7 @@ class Clock:
             column = pc.cast(column, pa.string())
             for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
                 try:
+                    pc.cast(column.slice(0, 1), kind)  # Arrow goes through every cell before it refuses
                     column = pc.cast(column, kind)
                     break
                 except pa.ArrowInvalid:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from phasorwatch.producers.files import excel
-from phasorwatch.producers.files.formats import expand, naming, open_table
+from phasorwatch.producers.files.formats import expand, is_workbook, naming, open_table
 from phasorwatch.producers.files.table import Table
 from phasorwatch.producers.recording import Notes
 from phasorwatch.stream.errors import InputError
@@ -61,7 +61,7 @@ def read_meters(
 def _tables(path: Path, notes: Notes, skipped: list[InputError]) -> Iterator[Table]:
     """Of a workbook, each sheet that has a header and numbers."""
     with naming(str(path)):
-        if not excel.is_workbook(path):
+        if not is_workbook(path):
             yield open_table(path, notes)
             return
         for sheet in (sheets := excel.sheets(path)):

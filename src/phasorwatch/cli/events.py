@@ -38,8 +38,7 @@ def run(arguments: Namespace) -> None:
         sys.stdout.writelines(f"{',' * bool(count)}\n{json.dumps(event)}" for count, event in enumerate(events))
         print("\n]")
     elif arguments.csv:
-        rows = ([_cell(row.get(column)) for column in _COLUMNS] for row in map(_flat, events))
-        csv.writer(sys.stdout, lineterminator="\n").writerows(itertools.chain([_COLUMNS], rows))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(itertools.chain([_COLUMNS], map(_row, events)))
     else:
         sys.stdout.writelines(f"{event_line(event)}\n" for event in events)
 
@@ -58,10 +57,8 @@ def _write_waveform(arguments: Namespace) -> None:
     write_table([block], arguments.out, with_flags=bool(block.flags.any()))
 
 
-def _flat(event: dict[str, Any]) -> dict[str, Any]:
-    return {**event, **dict(zip(("ratio_a", "ratio_b", "ratio_c"), event.get("ratios") or (), strict=False))}
-
-
-def _cell(value: Any) -> Any:
-    value = ";".join(as_spreadsheet_text(str(each)) for each in value) if isinstance(value, list) else value
-    return as_spreadsheet_text(value) if isinstance(value, str) else value
+def _row(event: dict[str, Any]) -> list[Any]:
+    event.update(zip(("ratio_a", "ratio_b", "ratio_c"), event.get("ratios") or (), strict=False))
+    for name in ("buses", "areas"):
+        event[name] = ";".join(map(as_spreadsheet_text, map(str, event.get(name, ()))))
+    return [as_spreadsheet_text(cell) if type(cell) is str else cell for cell in map(event.get, _COLUMNS)]
