@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from phasorwatch.producers.files.formats import expand, naming, open_file
+from phasorwatch.producers.files.formats import expand, naming, open_file, open_frame
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.naming.conversion import Conversion
 from phasorwatch.producers.recording import Notes, Part, Recording
@@ -69,11 +70,14 @@ class Archive:
     is_live = False
 
     def __init__(
-        self, sources: Sequence[str | Path], stated: ChannelMap, stream: str = "grid", part: Part | None = None
+        self, sources: Sequence[Any], stated: ChannelMap, stream: str = "grid", part: Part | None = None
     ) -> None:
+        """sources are paths, globs or DataFrames."""
         self._stated, self._part, self.notes = stated, part or Part(), Notes()
         self.members: list[Member] = []
-        files, refusals = expand(sources), []
+        files, refusals = expand([each for each in sources if isinstance(each, str | Path)]), []
+        for frame in (each for each in sources if not isinstance(each, str | Path)):
+            self.members.append(self._member(Path(), open_frame(frame, stated, self.notes, self._part)))
         for path, named in files.items():
             try:
                 self._open(path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from phasorwatch.producers.archive import Archive
 from phasorwatch.producers.naming.channel_map import ChannelMap
@@ -16,9 +16,9 @@ DEFAULT_WAIT_S = 0.5
 
 
 def open_source(
-    sources: Sequence[str | Path], stated: ChannelMap, stream: str, wait_s: float = DEFAULT_WAIT_S
+    sources: Sequence[Any], stated: ChannelMap, stream: str, wait_s: float = DEFAULT_WAIT_S
 ) -> "Archive | LiveSource":
-    live = ["://" in str(source) for source in sources]
+    live = [isinstance(source, str) and "://" in source for source in sources]
     if not any(live):
         return Archive(sources, stated, stream)
     if not all(live):
@@ -29,20 +29,20 @@ def open_source(
 
 
 def read(
-    source: str | Path | Sequence[str | Path],
-    *more: str | Path,
+    source: Any,
+    *more: Any,
     block_seconds: float | None = 1.0,
     duration_s: float | None = None,
     channel_map: ChannelMap | str | Path | None = None,
     stream: str = "grid",
 ) -> Iterator[Block]:
-    """Blocks from files, folders, globs, or tcp:// and udp:// addresses, as one stream.
+    """Blocks from files, folders, globs, DataFrames, or tcp:// and udp:// addresses, as one stream.
 
     Live blocks come as soon as they are complete, so they may be shorter than block_seconds.
     """
     if block_seconds is not None and not block_seconds > 0:
         raise InputError(f"block_seconds must be above 0, not {block_seconds}")
-    sources = [*([source] if isinstance(source, str | Path) else source), *more]
+    sources = [*([source] if isinstance(source, str | Path) or hasattr(source, "shape") else source), *more]
     if not isinstance(channel_map, ChannelMap):
         channel_map = ChannelMap.load(channel_map) if channel_map else ChannelMap()
     return open_source(sources, channel_map, stream).blocks(block_seconds, duration_s)

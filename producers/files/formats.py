@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -81,6 +82,13 @@ def open_file(path: Path, stated: ChannelMap, notes: Notes, part: Part) -> list[
         if re.match(rb"\W*?(<[\w?][^>]*>|\{\s*\")", start) and not is_table:
             raise InputError(f"it is XML or JSON; phasorwatch reads {_SUPPORTED}")
         return [recording_of(open_table(path, notes, part.row_groups), stated, notes, part)]
+
+
+def open_frame(frame: Any, stated: ChannelMap, notes: Notes, part: Part) -> Recording:
+    from phasorwatch.producers.files.frame_table import FrameTable
+
+    with naming(FrameTable.name):
+        return recording_of(FrameTable(frame, stem="PMU"), stated, notes, part)
 
 
 @contextmanager

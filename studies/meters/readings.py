@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from phasorwatch.producers.files.formats import naming
+from phasorwatch.producers.files.frame_table import FrameTable
 from phasorwatch.stream.arrays import Bools, Ints
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
-from phasorwatch.studies.meters.frame_table import FrameTable
 from phasorwatch.studies.meters.grid import Grid, grids_of
 from phasorwatch.studies.meters.intervals import commonest_step_ns, whole_sheets
 from phasorwatch.studies.meters.layout import NoSeriesError

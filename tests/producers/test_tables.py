@@ -423,3 +423,18 @@ def test_a_map_explains_columns_that_say_nothing(tmp_path):
 )
 def test_a_bad_map_is_refused(tmp_path, content, cause):
     assert cause in refusal("inspect", saved(tmp_path, text()), "--map", saved(tmp_path, content, "map.toml"))
+
+
+@pytest.mark.parametrize("arrange", [lambda table: table, lambda table: table.set_index("time").rename_axis(None)])
+def test_a_dataframe_reads_like_its_file_and_is_left_unchanged(tmp_path, arrange):
+    times = pd.date_range("2026-01-01", periods=90, freq="20ms", tz="Europe/Berlin")
+    real, imaginary = np.random.default_rng(0).normal(1, 0.01, (2, 90))
+    table = pd.DataFrame({"time": times, "North V real": real, "North V imag": imaginary})
+    table.to_parquet(tmp_path / "a.parquet")
+    given = arrange(table.copy())
+    (own,), (stored,) = (phasorwatch.read(each, block_seconds=2) for each in (given, tmp_path / "a.parquet"))
+    assert (own.layout, own.first_frame) == (stored.layout, stored.first_frame)
+    np.testing.assert_allclose(own.quantity("v_mag")[:, 0], np.hypot(real, imaginary), rtol=1e-6)
+    pd.testing.assert_frame_equal(given, arrange(table))
+    with pytest.raises(phasorwatch.InputError, match="must be one of pandas, not a ndarray"):
+        phasorwatch.read(table.to_numpy())

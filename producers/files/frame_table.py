@@ -15,14 +15,14 @@ _CHUNK_CELLS, _HEAD_ROWS, _EXAMPLES = 16_000_000, 2000, 100
 
 class FrameTable:
     name = "the DataFrame"
-    stem = "series"
     format = "DataFrame"
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, stem: str = "series") -> None:
+        self.stem = stem
         if isinstance(frame, pd.Series):
             frame = frame.to_frame(self.stem if frame.name is None else frame.name)
         if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"readings must be a pandas DataFrame, not a {type(frame).__name__}")
+            raise InputError(f"the DataFrame must be one of pandas, not a {type(frame).__name__}")
         if frame.empty:
             raise InputError("the DataFrame is empty")
         index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
