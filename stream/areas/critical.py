@@ -11,13 +11,15 @@ from phasorwatch.stream.areas import kmeans
 from phasorwatch.stream.arrays import Floats, Ints
 
 _MOST_ROUNDS = 5
+_CLEARLY_BETTER = 0.95  # of what is left unexplained
 _NOISE = 1e-3  # of a typical bus's variance: a bus that hardly moves cannot be trusted for what little it shows
 _TURNING = 100.0  # the whole system's motion, over a typical bus's own
 
 
-def critical_buses(points: Floats, labels: Ints) -> Ints:
-    """For each area, its critical bus. points is features × buses, in float64."""
-    chosen = kmeans.nearest_members(points, labels)
+def critical_buses(points: Floats, labels: Ints, held: Ints | None = None) -> Ints:
+    """For each area, its critical bus. points is features × buses, in float64. Those that are held give way only to
+    clearly better ones, since neighbours are often nearly equal."""
+    chosen = kmeans.nearest_members(points, labels) if held is None else held.copy()
     centred = points / (np.sqrt(np.square(points).sum(axis=0).mean()) or 1)
     raw = [np.vstack([centred, np.full(len(labels), _TURNING)])] * (len(chosen) > 2)  # two buses cannot serve both
     views = [(view, view @ view.T) for view in (centred, *raw)]
@@ -26,7 +28,8 @@ def critical_buses(points: Floats, labels: Ints) -> Ints:
         for area in range(len(chosen)):
             members, others = np.flatnonzero(labels == area), np.delete(chosen, area)
             left = [_unexplained(gram, view[:, others], view[:, members]) for view, gram in views]
-            chosen[area] = members[np.prod(left, axis=0).argmin()]
+            lead = np.where(members == chosen[area], 1.0 if held is None else _CLEARLY_BETTER ** len(views), 1.0)
+            chosen[area] = members[(lead * np.prod(left, axis=0)).argmin()]
         if (chosen == before).all():
             break
     return chosen

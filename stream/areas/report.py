@@ -18,6 +18,7 @@ class AreaReport:
     all_buses: tuple[str, ...]
     all_labels: Ints
     all_points: Floats
+    critical: Ints | None
     feature: str
     stage: str
     observations: int
@@ -30,8 +31,9 @@ class AreaReport:
     @classmethod
     def of(cls, tracker: AreaTracker, buses: tuple[str, ...], feature: str) -> "AreaReport":
         return cls(
-            buses, tracker.labels, tracker.sketch.points, feature, str(tracker.stage), tracker.observations,
-            tracker.drifts, tracker.r_pos, tracker.r_pos_split, tracker.variation_of_information, tracker.converged,
+            buses, tracker.labels, tracker.sketch.points, tracker.critical, feature, str(tracker.stage),
+            tracker.observations, tracker.drifts, tracker.r_pos, tracker.r_pos_split, tracker.variation_of_information,
+            tracker.converged,
         )  # fmt: skip
 
     @property
@@ -61,7 +63,7 @@ class AreaReport:
             return []
         buses, points, labels = self._labelled
         pilots = []
-        for area, pilot in enumerate(critical_buses(points, labels)):
+        for area, pilot in enumerate(critical_buses(points, labels) if self.critical is None else self.critical):
             direction = points[:, pilot] / (np.linalg.norm(points[:, pilot]) or 1)
             explained = np.square(direction @ points).sum() / np.square(points).sum()
             size = int((labels == area).sum())

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasorwatch.stream.areas import kmeans, scores
+from phasorwatch.stream.areas.critical import critical_buses
 from phasorwatch.stream.areas.drift import DriftWatch
 from phasorwatch.stream.areas.evidence import Coherence, Halves
 from phasorwatch.stream.areas.screening import Screen
@@ -72,6 +73,8 @@ class AreaTracker:
         self.halves, self.coherence = Halves(buses, memory), Coherence(memory)
         self.labels: Ints = np.full(buses, -1)
         """-1 for a bus that has not been seen."""
+        self.critical: Ints | None = None
+        """Once the areas have settled, each one's critical bus, counted among the buses that have an area."""
         self.seen = np.zeros(buses, bool)
         self.stage: str = Stage.LEARNING
         self.observations = 0
@@ -177,7 +180,7 @@ class AreaTracker:
         if not _same(labels, before):
             if labels.max() < 1:
                 return
-            self.labels = np.full(len(self.seen), -1)
+            self.labels, self.critical = np.full(len(self.seen), -1), None
             self.labels[buses] = labels
         if count % BATCH == 0:
             self.r_pos_split = self.halves.fit(buses, self.k, seed, cold=challenge)
@@ -185,6 +188,9 @@ class AreaTracker:
             self.coherence.aim(self.sketch.rows[0], buses)
         if count >= SETTLED_AFTER:
             self.stage = Stage.SETTLED
+        if count % SETTLED_AFTER == 0:
+            with kmeans.one_thread():
+                self.critical = critical_buses(points.astype(float), labels, self.critical)
 
     def _improve(self, points: Floats, labels: Ints, seed: int, gain: _Gain, review: bool, challenge: bool) -> Ints:
         k = best_k = int(labels.max()) + 1

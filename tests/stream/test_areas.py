@@ -166,6 +166,14 @@ def test_the_critical_buses_predict_the_others_better_than_95_percent_of_random_
     assert beaten > 0.95
 
 
+def test_the_critical_buses_stand_nearly_still_on_an_unchanged_grid():
+    block, monitor, chosen = simulate("case300", 700, rate_fps=10, seed=5)[0], Monitor(), []
+    for piece in block.split(100):
+        monitor.process(piece)
+        chosen.append({pilot["pilot"] for pilot in monitor.analysis.area_report().pilots})
+    assert len(set.union(*chosen[13:])) < 1.5 * len(chosen[-1])
+
+
 def test_without_angles_the_areas_come_from_magnitudes():
     rng, groups = np.random.default_rng(0), np.arange(12) % 3
     slow = np.repeat(rng.normal(0, 5e-4, (150, 3)), 30, axis=0)[:, groups]
