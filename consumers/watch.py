@@ -95,7 +95,7 @@ class Watch:
             last_events=dict(self._last_events),
             open_events=tuple(self._announced.values()),
             areas=self._areas[1],
-            peak_deviation=analysis.recent_peak,
+            peak_deviation=analysis.peak_deviation,
             threshold=analysis.detector.threshold,
             reporting=analysis.detector.reporting,
             bad_frames=analysis.quality.totals.copy(),

@@ -82,7 +82,7 @@ class Analysis:
         return self._revision
 
     @property
-    def recent_peak(self) -> Floats:
+    def peak_deviation(self) -> Floats:
         """Each bus's largest ΔV of the last one to two RECENT_S."""
         return np.maximum(self.earlier_peak, self.detector.peak)
 

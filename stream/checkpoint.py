@@ -2,7 +2,8 @@
 
 An object's public attributes are its state, and its private ones follow from the layout and the settings.
 Restoring builds fresh objects and lays the saved attributes over them, so an attribute that a later release
-adds simply keeps its starting value. Renaming or reshaping one needs a new format and a migration here.
+adds keeps its starting value, and one that it drops is passed over. Renaming or reshaping one
+needs a new format and a migration here.
 """
 
 from dataclasses import asdict, is_dataclass
@@ -65,8 +66,8 @@ def _state(value: Any) -> Any:
 
 
 def _lay_over(target: Any, saved: dict[str, Any]) -> None:
-    for name, value in saved.items():
-        current = getattr(target, name, None)
+    for name in saved.keys() & vars(target).keys():
+        current, value = getattr(target, name), saved[name]
         if isinstance(value, dict) and hasattr(current, "__dict__") and not is_dataclass(current):
             _lay_over(current, value)
         else:

@@ -7,6 +7,7 @@ from phasorwatch.stream.block import Layout
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.faults.location import GridModel
 from phasorwatch.stream.faults.tree import Tree, default_tree
+from phasorwatch.stream.text import listing
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,11 @@ class Knowledge:
 
     def notes(self, layout: Layout) -> list[str]:
         return [
-            f"{name} lacks {len(buses)} of the buses, which are monitored without it: {', '.join(buses[:10])}"
-            + ", …" * (len(buses) > 10)
+            f"{name} lacks {len(buses)} of the buses, which are monitored without it: {listing(buses)}"
             for name, buses in self.lacks(layout).items()
         ]
 
     def insist_on(self, layout: Layout) -> None:
         for name, buses in self.lacks(layout).items():
             if len(buses) == len(layout.buses):
-                raise InputError(f"{name} is for other buses: it has none of {', '.join(buses[:5])}")
+                raise InputError(f"{name} is for other buses: it has none of {listing(buses, 5)}")

@@ -1,4 +1,4 @@
-"""What the page draws, as JSON values. The API serves them, and a report holds them. docs/api.md has each key."""
+"""What the page draws, as JSON values. The API serves them, and a report holds them. docs/page.md has each key."""
 
 import base64
 from typing import Any

@@ -107,9 +107,9 @@ class LiveAligner:
         heard.late += aligner.late[heard.feed] - before
         if heard.late >= heard.late_to_tell:
             heard.late_to_tell = 10 * heard.late
-            behind_s = (self._newest_ns - int(samples.times_ns[0])) / NS_PER_S
+            behind = f"{(self._newest_ns - int(samples.times_ns[0])) / NS_PER_S:.1f} s behind the others"
             self._tell(
-                f"{heard.feed.name}: {heard.late:,} frames came too late to be used, {behind_s:.1f} s behind the others; "
+                f"{heard.feed.name}: {heard.late:,} frames came too late to be used, {behind}; "
                 f"--wait-s is {self._wait_s:g}"
             )
 
