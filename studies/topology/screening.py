@@ -34,7 +34,7 @@ def screen(blocks: Sequence[Block], buses: Ints, metered: Bools, unwrapped_scale
     """With an unwrapped_scale, the blocks' angles times that scale are taken as they are."""
     layout = blocks[0].layout
     phasors = Phasors(layout)
-    values = np.concatenate([phasors.select(block.values)[..., buses] for block in blocks])
+    values = np.concatenate([phasors.select(block.values).take(buses, axis=-1) for block in blocks])
     angle, magnitude = values[:, phasors.angle_planes], values[:, phasors.magnitude_planes]
     injection = np.concatenate([block.quantity("p_mw")[:, buses] for block in blocks])
     injection[:, ~metered[buses]] = 0
@@ -77,7 +77,9 @@ def _without_turning(angle_deg: Floats, good: Bools) -> tuple[Floats, Floats]:
     Means are taken on the circle, so nothing is unwrapped over time and a gap does no harm.
     """
     radians = np.radians(angle_deg)
-    unit = (np.cos(radians) + 1j * np.sin(radians)) * good[:, None]
+    unit = np.empty(radians.shape, np.complex64)
+    unit.real, unit.imag = np.cos(radians), np.sin(radians)
+    unit *= good[:, None]
     reference = unit[:, 0, good.sum(axis=0).argmax()]
     usual = np.angle(np.tensordot(reference.conj(), unit, 1))
     turning = np.angle(np.tensordot(unit, np.exp(-1j * usual), 2))

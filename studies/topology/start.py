@@ -30,7 +30,8 @@ def regression(moments: Moments, price: float) -> Model | None:
     """The lines that earn their price at both ends. None unless they connect all buses and explain nearly all."""
     power = moments.injections.diagonal().copy()
     rows, left = np.zeros_like(moments.angles), np.empty(len(power))
-    if not _regress(moments.angles, moments.cross, power, np.expm1(price / moments.degrees_of_freedom), rows, left):
+    gain = np.expm1(price / moments.degrees_of_freedom)
+    if not _regress(moments.angles, moments.cross, power, moments.typical_injection, gain, rows, left):
         return None
     failed = left > _EXPLAINED * power
     rows[failed] = rows.T[failed] * ~failed  # such a bus has the lines that its neighbours found
@@ -49,7 +50,9 @@ def regression(moments: Moments, price: float) -> Model | None:
 
 
 @kernel
-def _regress(angles: Floats, cross: Floats, power: Floats, gain: float, rows: Floats, left: Floats) -> bool:
+def _regress(
+    angles: Floats, cross: Floats, power: Floats, typical: float, gain: float, rows: Floats, left: Floats
+) -> bool:
     """Stepwise least squares of each injection on the angles to all other buses, with positive factors only. Fills in
     these, and the variance that each bus has left. Gives up once too many are unexplained."""
     buses, unexplained = len(power), 0
@@ -61,9 +64,10 @@ def _regress(angles: Floats, cross: Floats, power: Floats, gain: float, rows: Fl
                 table[j, k] = angles[j, k] - angles[bus, k] + (angles[bus, bus] - angles[bus, j])
         for j in range(buses):
             table[bus, j] = table[j, bus] = cross[bus, bus] - cross[bus, j]
-        table[bus, bus], enough, taken = (1 + _LEAST_ERROR) * power[bus], _EXPLAINED * power[bus], rows[bus]
+        table[bus, bus], taken = (1 + _LEAST_ERROR) * power[bus], rows[bus]
+        little = _EXPLAINED * min(power[bus], typical)  # a small share of a slack bus's can hide whole lines
         for _ in range(_MOST_SWEEPS):
-            least = most = table[bus, bus] * (gain if table[bus, bus] < enough else _LEAST_GAIN)
+            least = most = table[bus, bus] * (gain if table[bus, bus] < little else _LEAST_GAIN)
             best = worst = -1
             for j in range(buses):
                 worth = table[bus, j] * abs(table[bus, j] / table[j, j])
@@ -78,7 +82,7 @@ def _regress(angles: Floats, cross: Floats, power: Floats, gain: float, rows: Fl
         for j in range(buses):
             taken[j] *= max(table[bus, j], 0.0)
         left[bus] = table[bus, bus]
-        unexplained += not left[bus] < enough
+        unexplained += not left[bus] < _EXPLAINED * power[bus]
         if unexplained > _MOST_UNEXPLAINED * buses:
             return False
     return True
