@@ -151,13 +151,15 @@ class Grid:
         return self.buses.index(bus)
 
     def without_line(self, one: str, other: str) -> "Grid":
-        """The operating point after one line or transformer between the two buses has tripped."""
+        """The operating point after one circuit of a line or transformer between the two buses has tripped."""
         net = copy.deepcopy(self.net)
         pair = self.labels[[self.index(one), self.index(other)]]
-        for table, ends in ((net.line, ["from_bus", "to_bus"]), (net.trafo, ["hv_bus", "lv_bus"])):
-            between = table.index[table.in_service & table[ends].isin(pair).all(axis=1)]
+        for table, kind, ends in ((net.line, "l", ["from_bus", "to_bus"]), (net.trafo, "t", ["hv_bus", "lv_bus"])):
+            switched_off = table.index.isin(net.switch.element[(net.switch.et == kind) & ~net.switch.closed])
+            between = table.index[table.in_service & ~switched_off & table[ends].isin(pair).all(axis=1)]
             if len(between):
-                table.loc[between[0], "in_service"] = False
+                circuits = table.parallel[between[0]]
+                table.loc[between[0], ["parallel", "in_service"]] = max(circuits - 1, 1), bool(circuits > 1)
                 tripped = Grid.solve(net, f"the grid without {one}-{other}")
                 if tripped.buses != self.buses:
                     raise InputError(f"tripping {one}-{other} cuts buses off from the slack bus")

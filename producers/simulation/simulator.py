@@ -142,7 +142,8 @@ class Simulator:
             change = np.pad(load_change[start:], ((0, 0), (0, len(grid.loads) - load_change.shape[1])))
             angle, magnitude, power = (part[:, nodes] for part in point.sensitivity.respond(change))
             voltage[start:] = grid.voltage[nodes] * (1 + magnitude) * np.exp(1j * angle)
-            injection[start:] = (point.injection[nodes] + power) * grid.base_mva
+            fused = np.bincount(grid.node)[nodes]  # buses that closed switches join share their injection evenly
+            injection[start:] = (point.injection[nodes] + power) * (grid.base_mva / fused)
         return point, voltage, injection
 
     def _switch(self, grid: Grid, incident: Incident) -> Grid:

@@ -204,3 +204,20 @@ def test_a_random_load_step_that_the_grid_cannot_bear_does_not_happen():
     _, truth = simulate("case300", 12, "load_step,at=1,bus=9006,size=0.01", rate_fps=10, every_s={"load_step": 2})
     assert truth
     assert 1 not in [incident.offset_s for incident in truth]
+
+
+def test_the_injections_of_buses_that_switches_join_sum_to_the_losses():
+    solved = Grid.load("example_simple")
+    (block,) = Simulator(solved, Scenario(noise=0, load_spread=0)).blocks(1)
+    assert len(set(solved.node)) < len(solved.buses)
+    assert block.quantity("p_mw")[0].sum() == pytest.approx(-solved.net.res_bus.p_mw.sum(), abs=1e-3)
+
+
+def test_a_trip_opens_one_circuit_and_none_that_is_open_already():
+    net, expected = pandapower.networks.case9(), pandapower.networks.case9()
+    net.line.loc[1, "parallel"], expected.line.loc[1, "parallel"] = 3, 2
+    pandapower.runpp(expected, numba=False)
+    np.testing.assert_allclose(np.abs(Grid.of(net).without_line("4", "5").voltage), expected.res_bus.vm_pu, atol=1e-8)
+    pandapower.create_switch(net, 3, 1, "l", closed=False)
+    with pytest.raises(phasorwatch.InputError, match="no line or transformer in service joins"):
+        Grid.of(net).without_line("4", "5")
