@@ -105,12 +105,15 @@ class Archive:
     def understood(self) -> list[tuple[Recording, Conversion]]:
         return [(member.recording, member.conversion) for member in self.members]
 
-    def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
+    def blocks(
+        self, block_seconds: float | None = None, duration_s: float | None = None, wrap_angles: bool = True
+    ) -> Iterator[Block]:
         """The last is marked final. Without a length, blocks are of a size that is quick to process."""
         layout, previous, end = self.layout, None, math.inf
         cut = min(max(1, _BLOCK_CELLS // layout.measured.size), _MOST_FRAMES)
         frames = min(layout.frames_in(block_seconds), 256 * cut) if block_seconds else cut
-        for block in (piece for whole in self._merge(frames * max(1, cut // frames)) for piece in whole.split(frames)):
+        merged = self._merge(self._aligner(wrap_angles), frames * max(1, cut // frames))
+        for block in (piece for whole in merged for piece in whole.split(frames)):
             if previous is None and duration_s:
                 end = block.first_frame + layout.frames_in(duration_s)
             if block.first_frame >= end:
@@ -125,8 +128,8 @@ class Archive:
         """The same as a live source's, though a file never keeps its reader waiting."""
         return self.blocks(duration_s=duration_s)
 
-    def _aligner(self) -> Aligner:
-        return Aligner([member.conversion.feed for member in self.members], self.run)
+    def _aligner(self, wrap_angles: bool = True) -> Aligner:
+        return Aligner([member.conversion.feed for member in self.members], self.run, wrap_angles)
 
     def _open(self, path: Path) -> None:
         recordings, refusals = open_file(path, self._stated, self.notes, self._part), []
@@ -141,9 +144,8 @@ class Archive:
     def _member(self, path: Path, recording: Recording) -> Member:
         return Member(path, recording, Conversion(recording, self._stated.nominal_kv, self._stated.nominal_hz))
 
-    def _merge(self, frames: int) -> Iterator[Block]:
+    def _merge(self, aligner: Aligner, frames: int) -> Iterator[Block]:
         """Always reads on in the member that is furthest behind, so only a chunk of each is in memory."""
-        aligner = self._aligner()
         behind = [
             (member.start_ns - _DISORDER_NS, index, member.samples()) for index, member in enumerate(self.members)
         ]

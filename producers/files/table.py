@@ -109,8 +109,11 @@ def find_heading(rows: list[list[str]], name: str) -> Heading:
 
 
 def _are_plain(cells: Sequence[str]) -> bool:
-    """Unsigned numbers or blanks, as most cells are. It is far quicker told of all at once than of each."""
-    return "".join(cells).replace(".", "").isdecimal() and cells[-1].count(".") < 2
+    """Plain numbers or blanks, as most cells are. It is far quicker told of all at once than of each."""
+    return (
+        " ".join(("", *cells)).replace(" -", "").replace(" ", "").replace(".", "").isdecimal()
+        and cells[-1].count(".") < 2
+    )
 
 
 def _names_times(row: list[str], data: list[str]) -> bool:

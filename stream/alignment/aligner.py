@@ -32,7 +32,7 @@ class _Piece:
 class _Placement:
     """Where each channel of a feed goes in a block."""
 
-    def __init__(self, feed: Feed, layout: Layout) -> None:
+    def __init__(self, feed: Feed, layout: Layout, wrap_angles: bool) -> None:
         buses, plane = len(layout.buses), {name: index for index, name in enumerate(layout.quantities)}
         measured = [channel for channel in feed.channels if channel.quantity != FLAGS]
         measured.sort(key=lambda channel: plane[channel.quantity] * buses + layout.bus_index[channel.bus])
@@ -41,13 +41,13 @@ class _Placement:
             [plane[each.quantity] * buses + layout.bus_index[each.bus] for each in measured], np.int64
         )
         self.scales = np.array([channel.scale for channel in measured], float)
-        self.is_angle = np.array([channel.quantity.endswith("_ang") for channel in measured], bool)
+        self.wraps = np.array([wrap_angles and channel.quantity.endswith("_ang") for channel in measured], bool)
         flags = [each for each in feed.channels if each.quantity == FLAGS and each.bus in layout.bus_index]
         self.flags = np.array([(each.column, layout.bus_index[each.bus]) for each in flags], np.int64).reshape(-1, 2)
 
 
 class Aligner:
-    def __init__(self, feeds: Sequence[Feed], run: Run) -> None:
+    def __init__(self, feeds: Sequence[Feed], run: Run, wrap_angles: bool = True) -> None:
         fastest = max(feeds, key=lambda feed: feed.timing.rate_fps)
         if undated := [feed for feed in feeds if feed.timing.dated != fastest.timing.dated]:
             raise InputError(
@@ -62,7 +62,7 @@ class Aligner:
             dated=fastest.timing.dated,
             line_to_line=tuple(dict.fromkeys(bus for feed in feeds for bus in feed.line_to_line)),
         )
-        self.run = run
+        self.run, self._wrap_angles = run, wrap_angles
         self.next_frame: int | None = None
         self.late: Counter[Feed] = Counter()
         self.repeated: Counter[Feed] = Counter()
@@ -131,11 +131,11 @@ class Aligner:
             if piece.first[0] >= stop:
                 continue
             if (to := self._placements.get(piece.feed)) is None:
-                to = self._placements[piece.feed] = _Placement(piece.feed, layout)
+                to = self._placements[piece.feed] = _Placement(piece.feed, layout, self._wrap_angles)
             rows = int(piece.first.searchsorted(stop))
             self.conflicting[piece.feed] += _place(
                 piece.values[:rows], piece.first[:rows] - start, piece.stop[:rows] - start,
-                to.columns, to.cells, to.scales, to.is_angle, to.flags, values, flags,
+                to.columns, to.cells, to.scales, to.wraps, to.flags, values, flags,
             )  # fmt: skip
             done = int(piece.stop.searchsorted(stop, side="right"))
             piece.first, piece.stop, piece.values = piece.first[done:], piece.stop[done:], piece.values[done:]
@@ -146,7 +146,7 @@ class Aligner:
 
 @kernel
 def _place(
-    rows: Floats, first: Ints, stop: Ints, columns: Ints, cells: Ints, scales: Floats, is_angle: Ints,
+    rows: Floats, first: Ints, stop: Ints, columns: Ints, cells: Ints, scales: Floats, wraps: Ints,
     flag_places: Ints, values: Floats, flags: Ints,
 ) -> int:  # fmt: skip
     """Fills cells that are still empty. Returns how many rows contradicted a cell that was not.
@@ -169,7 +169,7 @@ def _place(
                     count += 1
             for c in range(len(columns)):
                 column, cell, scale = np.uint64(columns[c]), np.uint64(cells[c]), scales[c]
-                limit = 360.0 if is_angle[c] else np.inf
+                limit = 360.0 if wraps[c] else np.inf
                 for n in range(count):
                     value, there = rows[sources[n], column] * scale, values[targets[n], cell]
                     if abs(value) > limit:  # before float32 loses the digits of an unwrapped angle

@@ -23,7 +23,6 @@ MAX_BUSES = 2000  # the fit holds buses × buses matrices, and its time grows wi
 _STRETCH_CELLS = 600_000  # frames × buses in memory at a time
 _STRETCH_WINDOWS = 20  # at least, since each stretch spends one on its mean
 _STRETCH_FRAMES = 1000  # at least, so that a large grid still has enough to choose a window from
-_SHRINK = 1024.0  # a power of two, so that no digit is lost
 _OFTEN = 0.02  # of the rows: more than stray values
 _NOTABLY_FEWER = 0.9
 
@@ -44,14 +43,14 @@ def identify_topology(
     _check(has_angle, metered, base_mva)
     if window_s is not None and not 0 < window_s < np.inf:
         raise InputError(f"window_s must be above 0, not {window_s}")
-    buses, scale = np.flatnonzero(has_angle), _keep_whole_turns(archive)
+    buses, on_circle = np.flatnonzero(has_angle), not _has_whole_turns(archive)
     gatherer = Gatherer(layout.rate_fps, base_mva, None if window_s is None else layout.frames_in(window_s))
     frames = max(_STRETCH_CELLS // len(buses), _STRETCH_FRAMES, _STRETCH_WINDOWS * (gatherer.window_frames or 0))
-    for blocks in _stretches(archive.blocks(duration_s=duration_s), frames):
+    for blocks in _stretches(archive.blocks(duration_s=duration_s, wrap_angles=on_circle), frames):
         if not gatherer.started:  # an empty column measures nothing
             metered = np.any([np.isfinite(block.quantity("p_mw")).any(axis=0) for block in blocks], axis=0)
         if metered.any():
-            gatherer.add(screen(blocks, buses, metered, scale))
+            gatherer.add(screen(blocks, buses, metered, on_circle))
         on_progress(archive.progress)
     _check(has_angle, metered, base_mva)
     observations = gatherer.result()
@@ -146,20 +145,13 @@ def _stretches(blocks: Iterable[Block], frames: int) -> Iterator[list[Block]]:
         yield full + filling
 
 
-def _keep_whole_turns(archive: Archive) -> float | None:
-    """A DC power flow knows no circle, and its snapshots may differ by whole turns, which blocks drop. For such
-    a source, the angles are read shrunk, and the factor that restores them is returned."""
-    wide = False
+def _has_whole_turns(archive: Archive) -> bool:
+    """A DC power flow knows no circle, and its snapshots may differ by whole turns."""
     for recording, conversion in archive.understood:
         angles = [channel for channel in conversion.feed.channels if channel.quantity.endswith("_ang")]
         head = recording.head.values[:, [each.column for each in angles]] * [each.scale for each in angles]
         head = head[np.isfinite(head).all(axis=1)]
-        if len(head) > 1 and angles and np.ptp(head, axis=0).max() > 361:
-            wide |= bool((np.ptp(np.diff(head, axis=0), axis=1) > 180).mean() > _OFTEN)
-    for _, conversion in archive.understood if wide else []:
-        channels = [
-            replace(each, scale=each.scale / _SHRINK) if each.quantity.endswith("_ang") else each
-            for each in conversion.feed.channels
-        ]
-        conversion.feed = replace(conversion.feed, channels=tuple(channels))
-    return _SHRINK if wide else None
+        wide = len(head) > 1 and angles and np.ptp(head, axis=0).max() > 361
+        if wide and (np.ptp(np.diff(head, axis=0), axis=1) > 180).mean() > _OFTEN:
+            return True
+    return False

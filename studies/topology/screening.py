@@ -30,8 +30,8 @@ class Stretch:
     """Zero at a bus that measures none."""
 
 
-def screen(blocks: Sequence[Block], buses: Ints, metered: Bools, unwrapped_scale: float | None = None) -> Stretch:
-    """With an unwrapped_scale, the blocks' angles times that scale are taken as they are."""
+def screen(blocks: Sequence[Block], buses: Ints, metered: Bools, on_circle: bool) -> Stretch:
+    """Angles that are not on a circle are taken as they are."""
     layout = blocks[0].layout
     phasors = Phasors(layout)
     values = np.concatenate([phasors.select(block.values).take(buses, axis=-1) for block in blocks])
@@ -48,11 +48,7 @@ def screen(blocks: Sequence[Block], buses: Ints, metered: Bools, unwrapped_scale
         | _frozen(angle[:, 0], injection)
     )
     angle[np.broadcast_to(bad[:, None], angle.shape)] = 0
-    level: Floats
-    if unwrapped_scale:
-        level, moved = np.zeros(len(buses)), angle.mean(axis=1, dtype=float) * unwrapped_scale
-    else:
-        level, moved = _without_turning(angle, ~bad)
+    level, moved = _without_turning(angle, ~bad) if on_circle else (0.0, angle.mean(axis=1, dtype=float))
     moved[bad] = np.nan
     size = np.where(bad, np.nan, magnitude.mean(axis=1))
     own = moved - _quantiles(moved, [0.5])[0]
