@@ -11,8 +11,8 @@ SETTINGS = """\
 
 An option's value comes from its flag, then its variable (`--max-k` is `PHASORWATCH_MAX_K`), then the TOML file given
 with `--config` or `PHASORWATCH_CONFIG` (`max_k = 8`), then its default. One file may serve all commands. A
-section that is named for one, such as `[simulate]` or `[meters.days]`, holds for it alone and before the rest; any other
-only groups keys. `phasorwatch config --config FILE` checks it, and prints the monitor's settings in force.
+section that is named for one, such as `[simulate]` or `[meters.days]`, holds for it alone and before the rest; any
+other only groups keys. `phasorwatch config --config FILE` checks it, and prints the monitor's settings in force.
 With `--json`, standard output holds one JSON value; logs and progress go to standard error.
 """
 METRICS = f"""\

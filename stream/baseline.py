@@ -25,6 +25,9 @@ class Baseline:
     """bins × buses: see histogram.py."""
     name: str = ""
 
+    def __repr__(self) -> str:
+        return f"<Baseline of {len(self.buses):,} sites, from up to {self.frames.max(initial=0):,} frames each>"
+
     @classmethod
     def merged(cls, parts: Sequence["Baseline"]) -> "Baseline":
         """Exact, so the order and the grouping of the parts make no difference to the counts."""

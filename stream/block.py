@@ -16,6 +16,7 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import listing
 
 PHASE_MAGNITUDES = ("va_mag", "vb_mag", "vc_mag")
 PHASE_ANGLES = ("va_ang", "vb_ang", "vc_ang")
@@ -176,6 +177,16 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __repr__(self) -> str:
+        """
+        >>> Block.missing(Layout.of([("7", "v_mag"), ("9", "freq")], 30), 45, 60)
+        <Block of 60 frames × (v_mag, freq) × buses 7, 9, at 30 frames/s from 1970-01-01T00:00:01.500Z>
+        """
+        layout = self.layout
+        start = layout.timestamp(self.first_frame) or f"{layout.time_ns(self.first_frame) / NS_PER_S:g} s"
+        shape = f"{len(self):,} frames × ({', '.join(layout.quantities)}) × buses {listing(layout.buses, 6)}"
+        return f"<Block of {shape}, at {layout.rate_fps:g} frames/s from {start}>"
 
     @property
     def end_frame(self) -> int:

@@ -40,6 +40,9 @@ class GridModel:
     positions: Floats
     """nodes × 2, for drawing."""
 
+    def __repr__(self) -> str:
+        return f"<Grid model {self.name} of {len(self.buses):,} buses>"
+
     @cached_property
     def _factors(self) -> Any:
         from scipy.sparse.linalg import splu

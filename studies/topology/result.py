@@ -36,6 +36,10 @@ class Topology:
     remarks: tuple[str, ...] = ()
     """About the sources."""
 
+    def __repr__(self) -> str:
+        lines, buses = len(self.lines.ends), len(self.buses)
+        return f"<{lines:,} lines among {buses:,} buses, from {self.observations:,} observations>"
+
     @property
     def edges(self) -> list[dict[str, Any]]:
         """Susceptances are in per unit on base_mva, and None where the data set no upper bound."""

@@ -106,6 +106,9 @@ class Zones:
     trial: Trial
     ac_trial: Trial | None = None
 
+    def __repr__(self) -> str:
+        return f"<{self.zoning.k} zones of {len(self.zoning.labels):,} buses, with the {self.equivalent} equivalent>"
+
     @cached_property
     def model(self) -> ZonalModel:
         return self.trial.model(self.zoning, self.equivalent)

@@ -36,6 +36,9 @@ class Households:
     counts: dict[str, int]
     notes: list[str]
 
+    def __repr__(self) -> str:
+        return f"<{self.k} groups of {len(self.members):,} households>"
+
     @property
     def labels(self) -> Any:
         """A Series: household to cluster. Cluster 0 is the largest."""
