@@ -108,9 +108,11 @@ class Monitor:
 
     def frames_done(self, block: Block) -> int:
         """How many of the block's first frames this run has already had."""
-        if self.analysis is None or self.analysis.timeline.run != block.run:
+        analysis, layout = self.analysis, block.layout
+        if analysis is None or analysis.timeline.run != block.run:
             return 0
-        return min(len(block), max(0, block.layout.frame_at(self.analysis.next_ns) - block.first_frame))
+        next_frame = analysis.next_frame if layout is analysis.timeline.layout else layout.frame_at(analysis.next_ns)
+        return min(len(block), max(0, next_frame - block.first_frame))
 
     def finish(self) -> list[Event]:
         """The data ends here: complete what is open. A block marked final does this by itself."""

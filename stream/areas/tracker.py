@@ -25,7 +25,7 @@ FIRST_FIT = 5  # observations
 SETTLED_AFTER = 120
 _REVIEWS = (FIRST_FIT, 20, 50, 90)  # when k is chosen again
 _CHALLENGES = (30, 70, SETTLED_AFTER)  # when a cold fit challenges the warm one
-_SETTLED_REVIEW, _SETTLED_CHALLENGE, _SETTLED_AIM = 1800, 300, 60
+_SETTLED_REVIEW, _SETTLED_CHALLENGE, _SETTLED_SPLIT = 1800, 300, 30
 _TRIAL_FROM = 20
 _HELD_OUT_GAIN = 0.04  # of the inertia, on the half of the data that a partition was not fitted to
 _SPLIT_HYSTERESIS = 0.15  # two nearly equal partitions take turns in the halves; that is no loss of convergence
@@ -182,9 +182,8 @@ class AreaTracker:
                 return
             self.labels, self.critical = np.full(len(self.seen), -1), None
             self.labels[buses] = labels
-        if count % BATCH == 0:
+        if count % (BATCH if count <= SETTLED_AFTER else _SETTLED_SPLIT) == 0:
             self.r_pos_split = self.halves.fit(buses, self.k, seed, cold=challenge)
-        if count % (BATCH if count <= SETTLED_AFTER else _SETTLED_AIM) == 0:
             self.coherence.aim(self.sketch.rows[0], buses)
         if count >= SETTLED_AFTER:
             self.stage = Stage.SETTLED

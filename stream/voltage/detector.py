@@ -54,8 +54,8 @@ class Detector:
         self.bus = np.zeros((kernel.REPEATS + 1, buses), np.float32)
         self.bus[kernel.THRESHOLD], self.bus[kernel.SINCE_MOVE] = kernel.FIRST_THRESHOLD, np.inf
         self.histogram = histogram.empty(buses)
-        self.fresh = np.zeros((buses, histogram.NO_BIN + 1), np.uint32)
-        """buses × bins: counts not yet in the histogram, narrow enough to stay in the cache."""
+        self.fresh = np.zeros((histogram.NO_BIN + 1, buses), np.uint32)
+        """Counts not yet in the histogram, narrow enough to stay in the cache. The last row takes masked frames."""
         self.fresh_frames = 0
         self.clock = np.zeros(kernel.SHARED + 1, np.int64)
         self._watched = np.arange(-(-buses // 8) * 8) < buses
@@ -104,7 +104,7 @@ class Detector:
 
     def counts(self, buses: Ints | int | slice = slice(None)) -> Ints:
         """bins × buses: how often each has had each deviation."""
-        return np.asarray(self.histogram[:, buses] + self.fresh.T[:-1, buses])
+        return np.asarray(self.histogram[:, buses] + self.fresh[:-1, buses])
 
     @property
     def frozen_frames(self) -> int:

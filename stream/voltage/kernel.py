@@ -117,7 +117,9 @@ def _screen(
         bus[LAST_SUM, i], bus[LAST_ANGLE, i], bus[LAST_CHANGE, i] = total, angle[i], change
         ceiling = min(f32(_RANGE_OVER_FLOOR) * bus[FLOOR, i], f32(_NO_VOLTAGE))
         sound = (min(a[i], b[i], c[i]) > f32(NIL)) & (total < ceiling)
-        watched[i] |= (not sound) | (same & (bus[JITTER, i] > f32(_NOISY_JITTER))) | (flags[i] != 0)
+        watched[i] |= (not sound) | (same & (bus[JITTER, i] > f32(_NOISY_JITTER)))
+    for i in range(len(flags)):
+        watched[i] |= flags[i] != 0
 
 
 @step
@@ -311,9 +313,8 @@ def _report(squared: Floats, used: Floats, bus: Floats, deviation: Floats, bins:
 
 @step
 def _count(bins: Ints, histogram: Ints) -> None:
-    for first in range(0, bins.shape[1], _COUNTED_TOGETHER):
-        counts = histogram[first : first + _COUNTED_TOGETHER]
+    buses = bins.shape[1]
+    for first in range(0, buses, _COUNTED_TOGETHER):
         for f in range(len(bins)):
-            row = bins[f, first : first + _COUNTED_TOGETHER]
-            for i in range(len(row)):
-                counts[i, row[i]] += 1
+            for i in range(np.uint64(first), np.uint64(min(first + _COUNTED_TOGETHER, buses))):
+                histogram[bins[f, i], i] += 1

@@ -96,37 +96,37 @@ class Spectrum:
         times_s = (ticks - start) / self._per_s
         taper = np.sin(np.pi * (ticks - ticks[0] + edge) / (ticks[-1] - ticks[0] + 2 * edge))[:, None] ** 0.5
         observed = taper * self._series[ticks] / scale
+        trend = np.linalg.qr(taper * np.column_stack([np.ones(len(ticks)), times_s]))[0]
+        observed -= trend @ (trend.T @ observed)
 
-        def terms(guess: Floats) -> Floats:
-            wave = np.exp(complex(np.clip(guess[0], -5, 1), guess[1]) * times_s)
-            return np.column_stack([wave.real, -wave.imag, np.ones(len(ticks)), times_s])
+        def waves(guess: Floats) -> Floats:
+            """ticks × 2, to be multiplied by a shape's real and imaginary part."""
+            return np.asarray(np.exp(_eigenvalue(guess).conjugate() * times_s).view(float).reshape(-1, 2))
 
         def solve(guess: Floats) -> tuple[Floats, Floats]:
-            tapered = taper * terms(guess)
-            amounts = np.linalg.lstsq(tapered, observed)[0]
+            tapered = taper * waves(guess)
+            tapered -= trend @ (trend.T @ tapered)
+            (a, b), (_, d) = (tapered.T @ tapered).tolist()
+            amounts = np.array([[d, -b], [-b, a]]) @ (tapered.T @ observed) / (a * d - b * b + 1e-12 * a * a + 1e-300)
             return amounts, (observed - tapered @ amounts).ravel()
 
-        best = leastsq(lambda guess: solve(guess)[1], (-decay, 2 * np.pi * hz), full_output=True, ftol=1e-5, maxfev=40)[
-            0
-        ]
-        amounts, found_hz = solve(best)[0][:2] * scale, best[1] / (2 * np.pi)
+        start_from = (-decay, 2 * np.pi * hz)
+        best, *_ = leastsq(lambda guess: solve(guess)[1], start_from, full_output=True, ftol=1e-5, maxfev=40)
+        amounts, found_hz = solve(best)[0] * scale, best[1] / (2 * np.pi)
         if not self.hz[0] < found_hz < self.hz[-1]:
             return None
-        swing, rest = terms(best)[:, :2] @ amounts, self._series.copy()
+        swing, rest = waves(best) @ amounts, self._series.copy()
         rest[ticks] -= swing
         gain = np.square(self._series[ticks]).sum(axis=0) - np.square(rest[ticks]).sum(axis=0)
-        calm = self._valid.copy()
-        calm[max(0, start - 2 * edge) : ticks[0]] = calm[ticks[-1] + 1 : stop + 2 * edge] = (
-            False  # its ends are no noise
-        )
+        calm = self._valid.copy()  # but for the swing's ends, which are no noise
+        calm[max(0, start - 2 * edge) : ticks[0]] = calm[ticks[-1] + 1 : stop + 2 * edge] = False
         without = Spectrum(rest * calm[:, None], calm, self._per_s)
         # A weak component holds only its last seconds, so its noise is judged where the swing is too.
         louder = np.square(rest[ticks]).mean(axis=0) / (np.square(rest[calm]).mean(axis=0) + 1e-300)
         noise = without.noise[self.bin_of(found_hz)] * np.maximum(louder, 1)
-        eigenvalue = complex(np.clip(best[0], -5, 1), best[1])
         significance = np.maximum(gain / noise / 2, 1e-9)
         shape = (amounts[0] + 1j * amounts[1]) * np.maximum(1 - _CHANCE / significance, 0)
-        return Mode(eigenvalue, shape, start, stop, float(significance.sum()), without)
+        return Mode(_eigenvalue(best), shape, start, stop, float(significance.sum()), without)
 
     def _stretch(self, series: Floats, hz: float) -> tuple[int, int, float]:
         """The first and last tick, and the decay, of the envelope that explains most."""
@@ -138,6 +138,11 @@ class Spectrum:
         explained = np.square(envelopes @ sums.view(float)).sum(axis=1) / (squares @ counts + 1e-9)
         start, stop, decay = choices[int((explained * worth).argmax())]
         return block * max(start, int((counts > 0).argmax())), block * stop, decay
+
+
+def _eigenvalue(guess: Floats) -> complex:
+    """Within what 20 s can hold without overflow."""
+    return complex(min(max(guess[0], -5), 1), guess[1])
 
 
 @kernel

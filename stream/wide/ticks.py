@@ -20,6 +20,7 @@ TICK_S = 0.1  # four samples of the fastest swing; an angle can be followed up t
 LEAST_FPS, LEAST_FPS_FOR_ANGLES = 1, 5
 _LONGEST_BRIDGE_S = 0.35  # over a longer gap an angle may have turned by half a circle
 _WIDEST_DEG = 1e9
+_READINGS_PER_TICK = 3  # of a frequency channel, which its device has already filtered
 MIDDLE_HZ, _REACH_HZ = 55.0, 10.0  # a channel beyond this is no power frequency
 _NOMINAL_BY_RATE = {25: 50.0, 50: 50.0, 100: 50.0, 12: 60.0, 15: 60.0, 30: 60.0, 60: 60.0, 120: 60.0}  # C37.118's
 # Rows of the state. Times are in frames from the start of the tick.
@@ -76,7 +77,7 @@ class Ticker:
     @property
     def angles_deg(self) -> Floats:
         """Each bus's mean angle over the last tick; NaN unless it had all the frames."""
-        whole = self.state[_LAST_TIME] == -(self._frames + 1) / 2
+        whole = np.abs(self.state[_LAST_TIME] + (self._frames + 1) / 2) < 1e-3
         return np.where(whole, self.state[_LAST_ANGLE], np.nan)
 
     def add(self, frames: Frames, values: Floats) -> None:
@@ -111,7 +112,7 @@ def _add(
     for f in range(len(marks)):
         if angle_plane >= 0:
             _add_angles(phasors[f, angle_plane], marks[f], f32(time), state)
-        if channel_plane >= 0:
+        if channel_plane >= 0 and time % max(1, tick // _READINGS_PER_TICK) == 0:
             _add_readings(values[f, channel_plane], marks[f], state[_HZ], state[_READINGS])
         time += 1
         if time == tick:
@@ -164,16 +165,15 @@ def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats
     lost = False
     last, last_time, oldest = state[_LAST_ANGLE], state[_LAST_TIME], -f32(_LONGEST_BRIDGE_S) * rate_fps - tick / f32(2)
     for i in range(len(motion)):
-        turn, time = state[_TURNS, i] / state[_ANGLES, i], state[_TIMES, i] / state[_ANGLES, i]
+        share = f32(1) / state[_ANGLES, i]
+        turn, time = state[_TURNS, i] * share, state[_TIMES, i] * share
         hz = turn / (time - last_time[i]) * rate_fps * f32(1 / 360)
         channel[i] = state[_HZ, i] / state[_READINGS, i]
         motion[i] = hz if hz == hz else channel[i] - nominal
         angle, age = last[i] + (turn if turn == turn else f32(0)), (time if time == time else last_time[i]) - tick
         last[i], last_time[i] = wrap(angle) if age >= oldest else f32(np.nan), max(oldest, age)
         lost |= last[i] != last[i]
-    for row in range(_TURNS, _READINGS + 1):
-        for i in range(len(motion)):
-            state[row, i] = 0
+        state[_TURNS, i] = state[_TIMES, i] = state[_ANGLES, i] = state[_HZ, i] = state[_READINGS, i] = 0
     return lost
 
 
