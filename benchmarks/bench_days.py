@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tsam
-from measure import CpuClock, report
+from measure import CpuClock, best_of, report
+from sklearn.cluster import KMeans
 
 from phasorwatch.studies.meters.days.study import representative_days
 
@@ -110,6 +111,16 @@ def targets(frame, k, seeds):
     ours, others = np.median(wall["ours"]), np.median(wall["tsam"])
     report(f"  default: {1e3 * ours:.0f} ms against {1e3 * others:.0f} ms, faster by", others / ours, "times", "2")
     report("  default: in CPU time, faster by", cpu.seconds["tsam"] / cpu.seconds["ours"], "times", "2")
+    report("  default: time over a script with one start", ours / best_of(lambda: script(frame, k)), target="1")
+    report("  that script's RMSE over ours", 100 * script(frame, k) / np.max(found["ours"], axis=0)[0], "%")
+
+
+def script(frame, k):
+    """Scaled days, one start of scikit-learn's k-means, and the rebuilt series' error."""
+    scaled = (frame - frame.min()) / (frame.max() - frame.min())
+    days = scaled.to_numpy().reshape(frame.index.normalize().nunique(), -1)
+    fit = KMeans(k, random_state=0).fit(days)
+    return np.sqrt(np.square(fit.cluster_centers_[fit.labels_] - days).mean())
 
 
 def main():
