@@ -16,6 +16,7 @@ import pandas as pd
 import tsam
 from measure import CpuClock, best_of, report
 from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
 
 from phasorwatch.studies.meters.days.study import representative_days
 
@@ -151,4 +152,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -2,7 +2,7 @@
 
 Points are features × buses. The monitor's own fits are kernels: a warm fit starts from memberships and lets a
 bus keep its area unless another is clearly nearer, and on a few hundred buses scikit-learn spends ten times as long
-checking its input as fitting it. Zones, which weight their points and have time, use scikit-learn's.
+checking its input as fitting it. Zones that are weighted or large use scikit-learn's.
 """
 
 import sys
