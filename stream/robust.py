@@ -5,6 +5,7 @@ from numpy import float32 as f32
 
 from phasorwatch.stream.arrays import Floats, step
 
+WIDEST_DEG = 1e9  # beyond this a number is no angle
 SAMPLE = 48  # buses that stand for the system; its quartiles are then good to a fifth of the buses' own spread
 
 

@@ -10,11 +10,11 @@ from numpy import float32 as f32
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints, bare_kernel, step
 from phasorwatch.stream.phasors import Phasors
-from phasorwatch.stream.robust import rank, wrap
+from phasorwatch.stream.robust import WIDEST_DEG, rank, wrap
 from phasorwatch.stream.voltage.status import ANGLE_UNUSABLE
 
 _OFFSET, _SUM, _COUNT = range(3)
-_SAMPLE, _WIDEST_DEG = 16, 1e9
+_SAMPLE = 16
 _LEAST_COVERAGE = 0.5  # of a window's frames
 
 
@@ -99,7 +99,7 @@ def _common(frame: Floats, planes: Ints, marks: Ints, offsets: Floats, sample: F
     for p in range(len(planes)):
         for i in range(len(marks)):
             turn = frame[planes[p], i] - offsets[p, i]
-            if marks[i] & ANGLE_UNUSABLE == 0 and abs(turn) < _WIDEST_DEG:
+            if marks[i] & ANGLE_UNUSABLE == 0 and abs(turn) < WIDEST_DEG:
                 sample[found] = sample[0] + wrap(turn - sample[0]) if found else turn  # clear of ±180°
                 found += 1
                 if found == len(sample):
@@ -114,7 +114,7 @@ def _add(angle: Floats, common: Floats, offset: Floats, sums: Floats, counts: Fl
     for i in range(len(angle)):
         own = angle[i] - common[i]
         turn = own - offset[i]
-        taken = abs(turn) < f32(_WIDEST_DEG)
+        taken = abs(turn) < f32(WIDEST_DEG)
         sums[i] += wrap(turn) if taken else f32(0)
         counts[i] += f32(taken)
         new += f32(own == own) - f32(taken)
@@ -124,5 +124,5 @@ def _add(angle: Floats, common: Floats, offset: Floats, sums: Floats, counts: Fl
 @step
 def _start(angle: Floats, common: Floats, offset: Floats, counts: Floats) -> None:
     for i in range(len(angle)):
-        if offset[i] != offset[i] and abs(angle[i] - common[i]) < _WIDEST_DEG:
+        if offset[i] != offset[i] and abs(angle[i] - common[i]) < WIDEST_DEG:
             offset[i], counts[i] = angle[i] - common[i], 1

@@ -18,15 +18,14 @@ class Screen:
         self.first: list[Floats] = []
         self.mean_square = np.zeros(buses, np.float32)
         self.count = np.zeros(buses, np.float32)
-        self._sample, self._scaled = np.empty(SAMPLE, np.float32), False
+        self._sample = np.empty(SAMPLE, np.float32)
 
     def admit(self, observation: Floats) -> list[Floats]:
         """The observations that may be learned now, with NaN for outliers. The first few are held back.
         This one is changed in place."""
         if not _centre(observation, self._sample):
             return []
-        if self._scaled or self.count.any():
-            self._scaled = True
+        if self.count.any():
             return self._without_outliers(observation)
         self.first.append(observation)
         if len(self.first) < _FIRST:

@@ -13,13 +13,12 @@ from phasorwatch.stream.arrays import Floats, Ints, bare_kernel, step
 from phasorwatch.stream.block import Layout
 from phasorwatch.stream.history import Frames
 from phasorwatch.stream.phasors import Phasors
-from phasorwatch.stream.robust import wrap
+from phasorwatch.stream.robust import WIDEST_DEG, wrap
 from phasorwatch.stream.voltage.status import ANGLE_UNUSABLE
 
 TICK_S = 0.1  # four samples of the fastest swing; an angle can be followed up to 5 Hz off nominal
 LEAST_FPS, LEAST_FPS_FOR_ANGLES = 1, 5
 _LONGEST_BRIDGE_S = 0.35  # over a longer gap an angle may have turned by half a circle
-_WIDEST_DEG = 1e9
 _READINGS_PER_TICK = 3  # of a frequency channel, which its device has already filtered
 MIDDLE_HZ, _REACH_HZ = 55.0, 10.0  # a channel beyond this is no power frequency
 _NOMINAL_BY_RATE = {25: 50.0, 50: 50.0, 100: 50.0, 12: 60.0, 15: 60.0, 30: 60.0, 60: 60.0, 120: 60.0}  # C37.118's
@@ -136,7 +135,7 @@ def _add_angles(angle: Floats, marks: Ints, time: f32, state: Floats) -> None:
     last, turns, times, angles = state[_LAST_ANGLE], state[_TURNS], state[_TIMES], state[_ANGLES]
     for i in range(len(marks)):
         turn = angle[i] - last[i]
-        usable = _is_usable(turn, _WIDEST_DEG, marks[i])
+        usable = _is_usable(turn, WIDEST_DEG, marks[i])
         turns[i] += wrap(turn) if usable else f32(0)
         times[i] += time if usable else f32(0)
         angles[i] += f32(usable)
@@ -181,5 +180,5 @@ def _close(state: Floats, tick: f32, rate_fps: f32, nominal: f32, motion: Floats
 def _resume(angle: Floats, marks: Ints, last: Floats, last_time: Floats) -> None:
     """From the tick's last frame."""
     for i in range(len(marks)):
-        if last[i] != last[i] and _is_usable(angle[i], _WIDEST_DEG, marks[i]):
+        if last[i] != last[i] and _is_usable(angle[i], WIDEST_DEG, marks[i]):
             last[i], last_time[i] = wrap(angle[i]), -1
