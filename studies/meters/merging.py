@@ -10,16 +10,17 @@ from phasorwatch.stream.block import NS_PER_S
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing
 from phasorwatch.studies.meters.grid import Grid
-from phasorwatch.studies.meters.registers import are_running_totals
+from phasorwatch.studies.meters.registers import HOW_TO_SETTLE, Total
 from phasorwatch.studies.meters.stamps import DAY_NS, HOUR_NS
 
 _LEAST_COVER = 0.5  # of an interval must have readings, for them to stand for the rest
 
 
 def merged(
-    grids: list[Grid], names: list[str], is_energy: Callable[[int], bool | None], at_ends: bool
+    grids: list[Grid], names: list[str], is_energy: Callable[[int], bool | None], totals: Ints, at_ends: bool
 ) -> tuple[Grid, list[str]]:
-    """On the longest interval, and notes. is_energy tells it of a row, if that is known."""
+    """On the longest interval, and notes. is_energy tells it of a row, if that is known; totals has each
+    row's Total."""
     if len(grids) == 1:
         return grids[0], []
     untimed = sum(grid.untimed for grid in grids)
@@ -35,18 +36,22 @@ def merged(
     step_ns = math.lcm(*(grid.step_ns for grid in grids))
     longest = f"the longest is in {_named(grids[-1].rows, names)}"
     cause = f"intervals of {', '.join(_spoken(grid.step_ns) for grid in grids)} are mixed ({longest})"
-    is_total, adds_up = np.zeros((2, len(names)), bool)
-    for grid in grids:
-        is_total[grid.rows] |= are_running_totals(grid.values)
+    is_total, adds_up = totals >= Total.RISING, np.zeros(len(names), bool)
     for row in sorted({int(row) for grid in grids if grid.step_ns < step_ns for row in grid.rows}):
-        if (told := is_energy(row)) is None and not is_total[row]:
+        if (told := is_energy(row)) is not False and totals[row] == Total.PERHAPS:
+            raise InputError(
+                f"{cause}, and {listing([names[row]])} may be a meter's running total, which must not be added up; "
+                + HOW_TO_SETTLE
+            )
+        if told is None and not is_total[row]:
             raise InputError(
                 f"{cause}, and no unit says whether {listing([names[row]])} is energy, to be added up, or power, to be "
-                "averaged; give --readings-are energy or power, or put kWh or kW in the columns' names"
+                "averaged; give --readings-are energy, power or totals, or put kWh or kW in the columns' names"
             )
         adds_up[row] = bool(told)
     if len(grids) > 1:
-        notes.append(f"{cause}: over {_spoken(step_ns)}, energy was added up and power averaged")
+        edges = ", and running totals were read at the edges" * bool(is_total.any())
+        notes.append(f"{cause}: over {_spoken(step_ns)}, energy was added up and power averaged{edges}")
     width = len(grids[0].days) * DAY_NS // step_ns
     sums, cover = np.zeros((2, len(names), width), np.result_type(*(grid.values for grid in grids)))
     for grid in grids:

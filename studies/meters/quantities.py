@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["real", "reactive"]
+Nature = Literal["register", "energy", "store", "level", "untold"]
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 # Three small letters first, so that ActivePower splits and kWh and kVarh do not.
@@ -31,6 +33,13 @@ _ENERGY = frozenset("energy wirkenergie blindenergie wirkarbeit blindarbeit".spl
 _FILLERS = frozenset("usage use consumption demand load current total net cumulative register reading hh".split())
 _OTHER_QUANTITIES = frozenset("factor pf apparent va kva kvah mva voltage frequency price cost".split())
 _OTHER_AMOUNTS = frozenset(("kvah", "cost"))
+# These are levels even in kWh: 45 EUR/MWh, or 200 MWh installed.
+_LEVEL = re.compile(r"\b(price|capacity|installed|soc|state of charge|stored|(eur|usd|gbp|per) [kmg]wh)\b")
+_PRICE_UNIT = re.compile(r"([€$£¢]|\b(p|ct?)) ?/ ?[kmg]wh", re.IGNORECASE)
+_NO_TOTALS = frozenset("temperature temp pressure interval".split())
+# These may name what a store holds, or the meter of a battery or a floor.
+_STORES = frozenset("battery storage reservoir tank level speicher füllstand".split())
+_REGISTERS = frozenset("register cumulative cumulated accumulated counter totalizer zählerstand".split())
 
 
 @dataclass(frozen=True)
@@ -99,9 +108,29 @@ def adds_up(name: str) -> bool | None:
     [True, False, False, None]
     """
     words, column = {word.lower() for word, _ in _words(name)}, parse(name)
-    if "price" in words or (column.kind is None and words & _OTHER_QUANTITIES):
+    if _is_level(name) or (column.kind is None and words & _OTHER_QUANTITIES):
         return bool(words & _OTHER_AMOUNTS)
     return column.is_energy
+
+
+@lru_cache(maxsize=64)  # in a long table, every meter has the same column
+def nature(name: str) -> Nature:
+    """What a name says of whether its column could be a running total. A level cannot, nor an interval's own amount.
+
+    >>> [nature(name) for name in ("Cumulative kWh", "net kWh", "battery kWh", "EUR/MWh", "wind_MW", "Flat 7")]
+    ['register', 'energy', 'store', 'level', 'level', 'untold']
+    """
+    words, column, is_amount = {word.lower() for word, _ in _words(name)}, parse(name), adds_up(name)
+    # The word power, with no unit, is often written for energy.
+    if words & _NO_TOTALS or _is_level(name) or (is_amount is False and (column.scale or not column.kind)):
+        return "level"
+    if words & _REGISTERS:
+        return "register"
+    return "store" if words & _STORES else "energy" if is_amount else "untold"
+
+
+def _is_level(name: str) -> bool:
+    return bool(_PRICE_UNIT.search(name) or _LEVEL.search(" ".join(word.lower() for word, _ in _words(name))))
 
 
 def meter_name(columns: Sequence[Column]) -> str:

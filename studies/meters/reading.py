@@ -29,10 +29,11 @@ def read_meters(
 
     Stamps keep the clock time that they show. With time_zone, those in UTC or with an offset are moved to it.
     Where intervals are mixed, readings_are says whether series without a unit in their names are energy or power.
+    "totals" says that all series but those named as levels are running totals.
     """
     check_zone(time_zone)
     check_choice("date_order", date_order, ("dmy", "mdy"))
-    check_choice("readings_are", readings_are, ("energy", "power"))
+    check_choice("readings_are", readings_are, ("energy", "power", "totals"))
     files = expand([paths] if isinstance(paths, str | Path) else paths)
     if not files:
         raise InputError("name at least one meter file")

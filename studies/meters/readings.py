@@ -21,6 +21,7 @@ from phasorwatch.studies.meters.layout import NoSeriesError
 from phasorwatch.studies.meters.merging import merged
 from phasorwatch.studies.meters.naming import name_series
 from phasorwatch.studies.meters.quantities import adds_up
+from phasorwatch.studies.meters.registers import find_totals
 from phasorwatch.studies.meters.sheets import Sheet, read_sheet, stamps_of
 from phasorwatch.studies.meters.stamps import DAY_NS, Stamps
 
@@ -36,6 +37,8 @@ class Readings:
     per_day: int
     at_ends: bool
     """The stamps closed their intervals, so a running total includes its own."""
+    totals: Ints
+    """For each series, a registers.Total. The frame holds a running total as it was read."""
     counts: dict[str, int]
     notes: list[str]
     quantities: list[str]
@@ -74,9 +77,14 @@ def regularise(
 
     def is_energy(row: int) -> bool | None:
         told = adds_up(series.columns[row])
-        return readings_are == "energy" if told is None and readings_are else told
+        return readings_are == "energy" if told is None and readings_are in ("energy", "power") else told
 
-    grid, mixed = merged(grids_of(parts, len(series.labels)), series.labels, is_energy, at_ends)
+    grids, totals = grids_of(parts, len(series.labels)), np.zeros(len(series.labels), np.int64)
+    for each in grids:
+        found = find_totals(each.values, each.per_day, [series.columns[row] for row in each.rows], readings_are)
+        totals[each.rows] = np.maximum(totals[each.rows], found)
+    grid, mixed = merged(grids, series.labels, is_energy, totals, at_ends)
+    del grids, each  # where intervals were mixed, they are as large as the readings
     if not grid.present.any():
         raise InputError(f"{sheets[0].source}: there are no readings in {listing(series.labels)}")
     changed, skipped, doubled = _clock_changes(grid, stamps, time_zone)
@@ -105,7 +113,7 @@ def regularise(
     first, step = pd.Timestamp(grid.days[0] * DAY_NS), pd.Timedelta(grid.step_ns)
     index = pd.date_range(first, periods=len(grid.present), freq=step, name="time")
     frame = pd.DataFrame(grid.values.T, index, series.labels, copy=False)
-    return Readings(frame, grid.per_day, at_ends, counts, notes, series.quantities)
+    return Readings(frame, grid.per_day, at_ends, totals, counts, notes, series.quantities)
 
 
 def _timed(sheets: list[Sheet], stamps: list[Stamps], notes: list[str]) -> tuple[list[Sheet], list[Stamps], list[int]]:

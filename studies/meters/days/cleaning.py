@@ -9,6 +9,7 @@ from phasorwatch.stream.arrays import Bools, Floats
 from phasorwatch.stream.errors import InputError
 from phasorwatch.stream.text import listing, printable
 from phasorwatch.studies.meters.readings import Readings
+from phasorwatch.studies.meters.registers import Total, notes_on, use_of
 
 MOST_DAYS = 7400  # twenty years, whose table of distances takes 220 MB
 MOST_READINGS = 25_000_000  # 200 MB, of which the work holds a few copies
@@ -27,13 +28,15 @@ class WholeDays:
 
 
 def whole_days(readings: Readings, fill_hours: float, min_coverage: float) -> WholeDays:
-    """Bridges short gaps, sets aside series with under min_coverage of the whole days that the best has, and keeps
-    the days that are whole in all the others."""
+    """Turns running totals into use, bridges short gaps, sets aside series with under min_coverage of the whole days
+    that the best has, and keeps the days that are whole in all the others."""
     frame, per_day = readings.frame, readings.per_day
     if frame.size > MOST_READINGS:
         raise InputError(f"{frame.size:,} readings are too many: at most {MOST_READINGS:,}. Choose fewer columns")
     names, dates = np.array([str(name) for name in frame.columns], object), frame.index[::per_day].normalize()
     rows = np.array(frame.to_numpy(float).T, order="C")
+    for at in np.flatnonzero(readings.totals >= Total.RISING):
+        rows[at] = use_of(rows[at], readings.totals[at], readings.at_ends)
     missing = ~np.isfinite(rows)
     for row, absent in zip(rows, missing, strict=True):
         _bridge(row, absent, int(fill_hours * per_day / 24))
@@ -51,7 +54,7 @@ def whole_days(readings: Readings, fill_hours: float, min_coverage: float) -> Wh
     if used.sum() > MOST_DAYS:
         raise InputError(f"{used.sum():,} days are too many: at most {MOST_DAYS:,}")
     values = by_day[kept][:, used]
-    notes = []
+    notes = notes_on(names[kept].tolist(), readings.totals[kept])
     if not kept.all():
         notes.append(f"left out for having few whole days: {listing(names[~kept].tolist())}")
     if (~used).mean() > _MANY_LEFT_OUT:

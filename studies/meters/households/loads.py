@@ -7,7 +7,7 @@ import numpy as np
 
 from phasorwatch.stream.arrays import Bools, Floats, Ints
 from phasorwatch.studies.meters.readings import Readings
-from phasorwatch.studies.meters.registers import are_running_totals, use_of
+from phasorwatch.studies.meters.registers import Total, use_of
 
 # A reading a hundred times the peak of the third-highest day (in a year, the seventh) is an error code such as 9999.
 _SPIKE_RATIO, _LEAST_SPIKE_DAYS, _SPIKE_DAY_SHARE = 100, 3, 0.02
@@ -23,8 +23,8 @@ class Loads:
     """Days since 1970."""
     rows: Ints
     """The series that are taken."""
-    is_counter: Bools
-    """For each series: it holds a register's running total."""
+    totals: Ints
+    """For each series: whether it holds a register's running total."""
     at_ends: bool
     """Such totals were read as their intervals ended."""
     ceilings: Floats
@@ -44,8 +44,9 @@ class Loads:
         dates = readings.frame.index[::per_day].to_numpy().astype("M8[D]").astype(np.int64)
         sums, counts = np.zeros((2, series, 7, per_day))
         ceilings, spikes, sizes = np.full(series, np.inf), np.zeros(series, int), np.zeros(series)
-        counters = are_running_totals(flat)
-        loads = cls(values, dates, np.arange(series), counters, readings.at_ends, ceilings, spikes, sums, counts, sizes)
+        loads = cls(
+            values, dates, np.arange(series), readings.totals, readings.at_ends, ceilings, spikes, sums, counts, sizes
+        )
         on_weekday = ((dates + 3) % 7 == np.arange(7)[:, None]).astype(values.dtype)  # 1970 began on a Thursday
         for part, block in loads.blocks():
             missing = np.isnan(block)
@@ -83,9 +84,9 @@ class Loads:
         for start in range(0, len(self), step):
             rows = self.rows[start : start + step]
             block = self.values[rows]
-            if (counters := self.is_counter[rows]).any():
-                used = use_of(block[counters].reshape(counters.sum(), -1), self.at_ends)
-                block[counters] = np.where(used >= 0, used, np.nan).reshape(-1, *block.shape[1:])
+            if (counters := self.totals[rows] >= Total.RISING).any():
+                used = use_of(block[counters].reshape(counters.sum(), -1), self.totals[rows][counters], self.at_ends)
+                block[counters] = used.reshape(-1, *block.shape[1:])
             if self.spikes[rows].any():
                 block[np.abs(block) > self.ceilings[rows, None, None]] = np.nan
             if most_per_day < self.per_day:

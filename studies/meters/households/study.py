@@ -23,6 +23,7 @@ from phasorwatch.studies.meters.households.loads import Loads, coarsened
 from phasorwatch.studies.meters.households.result import Households, summarise
 from phasorwatch.studies.meters.households.settings import Settings
 from phasorwatch.studies.meters.readings import Readings
+from phasorwatch.studies.meters.registers import notes_on
 
 # Each holds a number for every pair of households.
 MAX_HOUSEHOLDS = {"hierarchical clustering": 10_000, "cross-correlation": 5000, "the Fréchet distance": 5000}
@@ -65,11 +66,7 @@ def study(readings: Readings, settings: Settings, on_progress: Callable[[float],
     _check_number(len(loads), left_out, settings)
     short = loads.days_read < min(_SHORT_DAYS, _SHORT_SHARE * float(np.median(loads.days_read)))
     shaping = ~short if (~short).sum() > max(_LEAST_HOUSEHOLDS, settings.k or 0) else np.ones_like(short)
-    notes = list(readings.notes)
-    if (counters := loads.is_counter[loads.rows]).any():
-        notes.append(
-            f"running totals were turned into use in each interval: {listing(names[loads.rows[counters]].tolist())}"
-        )
+    notes = [*readings.notes, *notes_on(names[loads.rows].tolist(), loads.totals[loads.rows])]
     is_open = not settings.features and not settings.keep_size and settings.distance == "euclidean"
     settings = replace(settings, features=settings.features or ("profile",))
     grouping = _grouped(loads, shaping, settings, on_progress)

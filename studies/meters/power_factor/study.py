@@ -18,6 +18,7 @@ from phasorwatch.studies.meters.power_factor.result import PowerFactorForecast
 from phasorwatch.studies.meters.power_factor.weeks import DAY_RULES, MIN_DAYS_OF_WEEK
 from phasorwatch.studies.meters.power_factor.windows import History, history_of
 from phasorwatch.studies.meters.readings import Readings
+from phasorwatch.studies.meters.registers import notes_on
 
 PROTOCOLS = {"forward": protocols.forward, "paper": protocols.paper}
 # With fewer, the first fit has under five windows, and one miss moves a score by a tenth.
@@ -136,9 +137,7 @@ def _why_not(history: History, meter: int) -> str:
 
 
 def _notes(history: History) -> list[str]:
-    notes = []
-    if history.registers:
-        notes.append(f"read as cumulative registers: {listing(history.registers)}")
+    notes = notes_on(list(history.totals), np.array(list(history.totals.values())))
     if history.bridged:
         notes.append(f"forecast from the last three usable weeks, across a gap: {listing(history.bridged)}")
     if len(history.past) > protocols.MOST_LEARNT:

@@ -56,7 +56,8 @@ class History:
     """A DatetimeIndex, whose last is the week to come."""
     lowest_day: Floats
     """meters × weeks; NaN where the week is not usable."""
-    registers: list[str]
+    totals: dict[str, int]
+    """For each column, its registers.Total."""
     bridged: list[str]
     """Meters whose forecast reaches over a gap."""
     counts: dict[str, int]
@@ -76,7 +77,7 @@ def history_of(
     week_count = -(-days // DAYS_IN_WEEK)
     week_starts = pd.date_range(end=first + pd.Timedelta(days=days), periods=week_count + 1, freq="7D")
     months = week_starts.month.to_numpy()
-    parts, lowest_day, registers, bridged = [], [], list[str](), []
+    parts, lowest_day, totals, bridged = [], [], dict[str, int](), []
     counts: Counter[str] = Counter()
     for index, meter in enumerate(meters):
         flow = flows_of(meter, readings)
@@ -95,14 +96,14 @@ def history_of(
             )
         )
         lowest_day.append(np.where(weeks.usable, weeks.lowest_day, np.nan))
-        registers += flow.registers
+        totals |= flow.totals
         bridged += [meter.name] * bool(len(latest) and latest[0, 0] < week_count - features.HISTORY_WEEKS)
         counts.update(_gaps(flow, weeks, per_day, len(past)))
         on_progress((index + 1) / len(meters))
     windows = Windows.joined(parts)
     is_past = windows.week < week_count
     return History(
-        windows[is_past], windows[~is_past], week_starts, np.array(lowest_day), registers, bridged, dict(counts)
+        windows[is_past], windows[~is_past], week_starts, np.array(lowest_day), totals, bridged, dict(counts)
     )
 
 

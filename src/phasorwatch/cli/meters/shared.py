@@ -17,9 +17,9 @@ READING = (
     Option("columns", "only these series, columns or meters", names, (), "A,B"),
     Option(
         "readings_are",
-        "where intervals are mixed and a name has no unit: energy is added up, and power averaged",
-        choice("energy", "power"),
-        metavar="energy|power",
+        "where names do not tell: energy is added up, power averaged, and running totals differenced",
+        choice("energy", "power", "totals"),
+        metavar="KIND",
     ),
     *TIMES,
 )
