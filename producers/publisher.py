@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kafka import KafkaProducer
 
-from phasorwatch.broker import Broker
+from phasorwatch.broker import Broker, abandon
 from phasorwatch.producers.recording import log
 from phasorwatch.stream import codec
 from phasorwatch.stream.block import Block
@@ -53,7 +53,7 @@ class Publisher:
             delivered = self._changed.wait_for(lambda: not self._in_flight, _LAST_FLUSH_S)
         if not delivered:
             log.warning("Kafka at %s has not confirmed the last %d kB", self._broker.hosts, self._in_flight // 1000)
-        self._producer.close(timeout=_LAST_FLUSH_S if delivered else 0)
+        abandon(self._producer)
 
     def _settle(self, size: int, outcome: object) -> None:
         with self._changed:

@@ -8,14 +8,16 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
-from phasorwatch.broker import Broker
+from phasorwatch.broker import Broker, abandon
 
 _TRANSACTION_TIMEOUT_MS = 10_000  # the longest that a dead worker's open transaction holds up its successor
+GIVE_UP_S = 20.0
+"""By then the broker has settled a transaction, and no word of it may ever come: kafka-python loses a request
+whose coordinator it cannot reach."""
 _REQUEST_MS = 2000
 _COMPACTED = {
     "cleanup.policy": "compact",
@@ -47,6 +49,7 @@ class Journal:
                 **self._broker.client_settings(),
                 transactional_id=self._transactional_id,
                 transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+                max_block_ms=round(1000 * GIVE_UP_S),
                 retry_backoff_ms=10,  # a transaction that follows another closely is asked to try again
             )
             self._producer.init_transactions()
@@ -95,8 +98,7 @@ class Journal:
 
     def _close_producer(self) -> None:
         if self._producer is not None:
-            with suppress(errors.KafkaError):
-                self._producer.close(timeout=0)
+            abandon(self._producer)
 
 
 def committed_reader(broker: Broker) -> Any:

@@ -17,7 +17,7 @@ from kafka import ConsumerRebalanceListener, errors
 
 from phasorwatch.broker import Broker
 from phasorwatch.consumers.group import records
-from phasorwatch.consumers.group.journal import Journal
+from phasorwatch.consumers.group.journal import GIVE_UP_S, Journal
 from phasorwatch.consumers.group.mirror import Mirror
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.consumers.store import Batch, Store, StoreError
@@ -58,6 +58,7 @@ class Member(Subscriber):
         """For each partition whose streams are in memory, its position in the journal."""
         self._generation: Any = None
         self._writing: Future[None] | None = None
+        self._give_up_at = 0.0
         self._failed, self.ready = True, False
         self._topic_size: int | None = None
         self._looked_at = self._flowing_at = -math.inf
@@ -101,11 +102,16 @@ class Member(Subscriber):
                 partition: offset for partition, offset in self._next.items() if offset != self._committed[partition]
             }
             self._writing = self._journal.write(list(self._records(batch, offsets)), offsets, self._generation)
+            self._give_up_at = time.monotonic() + GIVE_UP_S
             self._committed.update(offsets)
-        if not wait([self._writing], _PATIENCE_S).done:
-            raise StoreError(f"Kafka at {self._broker.hosts} has not confirmed a transaction")
-        writing, self._writing = self._writing, None
-        if (error := writing.exception()) is not None:
+        if wait([self._writing], _PATIENCE_S).done:
+            error = self._writing.exception()
+        else:
+            error = StoreError(f"Kafka at {self._broker.hosts} has not confirmed a transaction")
+            if time.monotonic() < self._give_up_at:
+                raise error
+        self._writing = None
+        if error is not None:
             self._fail(error)
 
     def close(self) -> None:
@@ -142,11 +148,11 @@ class Member(Subscriber):
         mine = sorted(each.partition for each in self._consumer.assignment())
         self._consumer.pause(*self._consumer.assignment())
         if self._failed:
-            self._release(set(self._committed))
             opening = self._journal.open()
             while not wait([opening], 0.2).done:
                 yield None
             opening.result()
+            self._release(set(self._committed))  # only now, so that the streams stay in view during an outage
         # What this worker has done since its last save is dropped only if another may have done it too.
         self._release(set(self._committed) - set(mine))
         latest: dict[bytes, bytes] = {}

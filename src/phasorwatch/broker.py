@@ -13,6 +13,7 @@ from kafka import KafkaAdminClient, errors
 from phasorwatch.stream.errors import InputError
 
 _CONNECT_TIMEOUT_MS = 8000
+_ABANDON_S = 1.0
 
 
 class _Attempts(logging.Handler):
@@ -40,6 +41,13 @@ logging.getLogger("kafka.net.connection").setLevel(logging.INFO)
 def check_name(what: str, name: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name):
         raise InputError(f"the {what} {name!r} may have only letters, digits, dots, dashes and underscores")
+
+
+def abandon(producer: Any) -> None:
+    """Closes it without waiting. Its own close() gives up at the first unsent record, and leaves it sending."""
+    producer._sender.force_close()
+    with suppress(errors.KafkaError):
+        producer.close(timeout=_ABANDON_S)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -14,9 +15,13 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 from kafka.net.transport import KafkaSSLTransport
+from kafka.producer.transaction_manager import TransactionManager
 
 import phasorwatch
 from phasorwatch.broker import Broker
+from phasorwatch.consumers.group.member import Member
+from phasorwatch.consumers.loop import Loop
+from phasorwatch.consumers.store import Store
 from phasorwatch.producers.publisher import Publisher
 from tests.support import crashes
 from tests.support.commands import as_json, refusal, succeed
@@ -91,6 +96,41 @@ def test_workers_die_join_and_wake_up_late_and_no_stream_loses_or_repeats_anythi
     publisher.close()
 
 
+def test_a_worker_gets_past_each_request_of_a_transaction_that_its_client_loses(kafka, topic, tmp_path, monkeypatch):
+    expected = make_archive(tmp_path / "a.parquet", 100)["events"]
+    succeed("replay", tmp_path / "a.parquet", "--kafka", kafka.hosts, "--topic", topic, "--speed", 0)
+    to_lose = ["InitProducerId", "AddPartitionsToTxn", "AddOffsetsToTxn", "TxnOffsetCommit", "EndTxn"]
+    dequeue = TransactionManager.next_request_handler
+
+    def losing(*arguments):  # as the client's sender does when it cannot reach the coordinator
+        request = dequeue(*arguments)
+        if to_lose and type(request).__name__ == f"{to_lose[0]}Handler":
+            del to_lose[0]
+            return None
+        return request
+
+    monkeypatch.setattr(TransactionManager, "next_request_handler", losing)
+    for name in ("journal.GIVE_UP_S", "member.GIVE_UP_S", "member._PATIENCE_S"):
+        monkeypatch.setattr(f"phasorwatch.consumers.group.{name}", 2.0)
+    stop = threading.Event()
+    loop, broker = Loop(phasorwatch.Monitor, stop), Broker(kafka.hosts, topic, 12)
+
+    def work():
+        with closing(Store(tmp_path, 1, 1)) as store, closing(Member(broker, topic, loop, store, 1)) as member:
+            loop.source = loop.ledger = member
+            loop.run(member.blocks())
+
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        try:
+            wait_for(lambda: working.done() or (not to_lose and as_json("events", "--state", tmp_path) == expected), 90)
+        finally:
+            stop.set()
+    working.result()
+    assert loop.counters["rollbacks"] >= 3
+    assert_published_once(kafka, topic, expected)
+
+
 def test_a_worker_without_a_stream_is_healthy_only_while_the_others_have_data(processes, kafka, topic):
     on_kafka = ("--kafka", kafka.hosts, "--topic", topic)
     producer = processes.phasorwatch("simulate", "case9", *on_kafka)
@@ -123,15 +163,18 @@ def test_a_broker_outage_is_visible_idle_and_loses_nothing(processes, tmp_path):
             processes.daemon(*source, "--state", "alone"),
             processes.daemon(*source, "--group", "g", "--state", "member"),
         ]
-        stopped = [processes.daemon(*source), processes.daemon(*source, "--group", "other")]
+        stopped = [processes.daemon(*source, "--topic", "calm"), processes.daemon(*source, "--group", "other")]
+        stopped_producer = processes.phasorwatch("simulate", "case9", "--kafka", kafka.hosts, "--topic", "calm")
         producer = processes.phasorwatch("simulate", *scenario, "--kafka", kafka.hosts, "--speed", 20)
         wait_for(lambda: all(metric(each.port, "frames_total") for each in kept + stopped), 90, "data")
+        wait_for(lambda: '"sag"' in get(kept[1].port, "/api/events")[1], what="a transaction")
         kafka.process.kill()
         began, memory_mb = time.monotonic(), resident_mb(producer)
         wait_for(lambda: all(get(each.port, "/healthz")[0] == 503 for each in kept), what="bad health")
-        for each in stopped:
+        for each in (*stopped, stopped_producer):
             each.terminate()
-        assert [each.wait(20) for each in stopped] == [0, 0]
+        assert [each.wait(20) for each in (*stopped, stopped_producer)] == [0, 0, 0]
+        assert "has not confirmed the last" in stopped_producer.log.read_text()
         used, since = [cpu_s(each) for each in (*kept, producer)], time.monotonic()
         time.sleep(max(4, OUTAGE_S - (since - began)))
         shares = [
@@ -141,6 +184,7 @@ def test_a_broker_outage_is_visible_idle_and_loses_nothing(processes, tmp_path):
         print(f"CPU shares {shares}, the producer grew by {resident_mb(producer) - memory_mb:.0f} MB")
         assert max(shares) < 0.2  # against 1 for a busy loop
         assert resident_mb(producer) - memory_mb < 120
+        assert all("grid" in streams_at(each.port) for each in kept)
         kafka.__enter__()
         assert producer.wait(120) == 0
         succeed("simulate", *scenario, "--out", tmp_path / "same.parquet")
