@@ -57,7 +57,8 @@ def load(path: Path, notes: Notes) -> tuple[Header, Floats, Floats]:
     """With the samples' rising times in seconds, and their values as recorded (samples × analogs)."""
     text, data = _contents(path)
     try:
-        header = _header([cell.strip() for cell in line.split(",")] for line in re.split(r"\r*\n|\r", text))
+        lines = (line.rstrip(", \t").split(",") for line in re.split(r"\r*\n|\r", text))
+        header = _header([cell.strip() for cell in line] for line in lines)
         rows = _ascii_rows(data, header) if header.form == "ASCII" else _binary_rows(data, header)
     except (ValueError, IndexError, OverflowError, StopIteration) as error:
         raise InputError(f"it is no valid COMTRADE record ({str(error) or 'its configuration ends early'})") from error
@@ -102,7 +103,7 @@ def _header(lines: Iterator[list[str]]) -> Header:
     station, *rest = next(lines)
     year = rest[-1] if len(rest) > 1 else ""
     is_1991 = year in ("", "1991")
-    counts = re.fullmatch(r"\d+,(\d+) *A,(\d+) *D,*", ",".join(next(lines)), re.IGNORECASE)
+    counts = re.fullmatch(r"\d+,(\d+) *A,(\d+) *D", ",".join(next(lines)), re.IGNORECASE)
     if counts is None:
         raise ValueError("its second line does not count the channels")
     analogs = [_analog(next(lines)) for _ in range(int(counts[1]))]
@@ -128,7 +129,7 @@ def _analog(cells: list[str]) -> Analog:
     _, name, phase, _, unit, gain, offset, skew_us, _, highest, primary, secondary, side = (cells + [""] * 7)[:13]
     is_secondary = side.lower() == "s" and _number(primary) > 0 and _number(secondary) > 0
     ratio = _number(primary) / _number(secondary) if is_secondary else 1.0
-    return Analog(name, phase, unit, float(gain), _number(offset), _number(skew_us) / 1e6, _number(highest), ratio)
+    return Analog(name, phase, unit, _number(gain), _number(offset), _number(skew_us) / 1e6, _number(highest), ratio)
 
 
 def _number(cell: str) -> float:

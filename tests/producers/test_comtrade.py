@@ -115,6 +115,7 @@ HABITS = {
     "a comma in the station's name": Record(edits={"North": "North, bay 2"}),
     "local time": Record(year="2013", edits={"12:00": "06:30", "1\r\n0,0": "1\r\n-5h30,-5h30"}),
     "no time quality": Record(year="2013", edits={"0,0\r\n0,0": "0,0"}),
+    "a comma after each line": Record(edits={"\r\n": ",\r\n"}),
     "padded cells": Record(cell="{:>7}"),
     "a comma after each row": Record(row_end=",\r\n"),
 }
