@@ -31,8 +31,9 @@ class Address:
             stated = query.pop("id", query.pop("idcode", [url.path.strip("/")]))[0]
             idcode, listens = int(stated) if stated else None, url.username is not None
             default_port = _DEFAULT_PORTS[url.scheme]
-            if url.hostname and not query and 0 <= (idcode or 0) <= 0xFFFF and (url.scheme == "udp" or not listens):
-                return cls(text, url.scheme, url.hostname, url.port or default_port, idcode, listens)
+            host = (url.hostname or "").encode("idna").decode()  # as the socket would, failing on "a..b"
+            if host and not query and 0 <= (idcode or 0) <= 0xFFFF and (url.scheme == "udp" or not listens):
+                return cls(text, url.scheme, host, url.port or default_port, idcode, listens)
         except (KeyError, ValueError):
             pass
         raise InputError(

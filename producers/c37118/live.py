@@ -5,13 +5,13 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from phasorwatch.producers.c37118.address import Address
 from phasorwatch.producers.c37118.channels import recording_of
 from phasorwatch.producers.c37118.client import Client
-from phasorwatch.producers.c37118.data import Decoder
+from phasorwatch.producers.c37118.config import Config
 from phasorwatch.producers.c37118.parser import DataRun
 from phasorwatch.producers.naming.channel_map import ChannelMap
 from phasorwatch.producers.naming.conversion import Conversion
@@ -22,6 +22,15 @@ from phasorwatch.stream.errors import InputError
 
 _TICK_S = 0.05  # frames are gathered for this long: the delay is small beside a PMU's own, and blocks are fewer
 _MOST_QUEUED = 20_000  # reads; then TCP holds the rest back
+_MOST_BATCH_S = 1.0  # of a backlog, by time of arrival
+_LEAST_PATIENCE_S = 8.0  # for the first data of a timed reading; each kind of configuration is asked for by then
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    address: str
+    run: DataRun
+    at: float
 
 
 class LiveSource:
@@ -31,8 +40,8 @@ class LiveSource:
     def __init__(self, addresses: Sequence[str], stated: ChannelMap, stream: str, wait_s: float) -> None:
         self._addresses, self._stated = [Address.parse(text) for text in dict.fromkeys(addresses)], stated
         self._aligner = LiveAligner(len(self._addresses), Run(stream, "live", live=True), wait_s, log.warning)
-        self._arrivals: queue.Queue[tuple[str, DataRun, float]] = queue.Queue(_MOST_QUEUED)
-        self._known: dict[str, tuple[object, Recording, Conversion]] = {}
+        self._arrivals: queue.Queue[_Arrival] = queue.Queue(_MOST_QUEUED)
+        self._known: dict[str, tuple[Config, Recording, Conversion]] = {}
         self.notes = Notes()
 
     @property
@@ -54,14 +63,15 @@ class LiveSource:
         try:
             while True:
                 time.sleep(_TICK_S)
-                now = self._take_arrivals()
+                now = time.monotonic()
+                blocks = list(self._take_arrivals())
                 heard_at = heard_at or (now if self._known else None)
-                if duration_s is not None and heard_at is None and now - began > max(duration_s, 8):
+                if duration_s is not None and heard_at is None and now - began > max(duration_s, _LEAST_PATIENCE_S):
                     raise InputError(
                         "; ".join(f"{client.name}: {client.problem.partition('; trying')[0]}" for client in clients)
                     )
                 ending = duration_s is not None and heard_at is not None and now - heard_at >= duration_s
-                blocks = list(self._aligner.blocks(now, time.time_ns(), ending))
+                blocks += self._aligner.blocks(now, time.time_ns(), ending)
                 if ending:
                     yield from (replace(block, final=block is blocks[-1]) for block in blocks)
                     return
@@ -75,27 +85,42 @@ class LiveSource:
     def _arrive(self, address: str, stop: threading.Event, run: DataRun) -> None:
         while not stop.is_set():
             with suppress(queue.Full):
-                self._arrivals.put((address, run, time.monotonic()), timeout=0.2)
+                self._arrivals.put(_Arrival(address, run, time.monotonic()), timeout=0.2)
                 return
 
-    def _take_arrivals(self) -> float:
-        now = time.monotonic()
-        batches: dict[tuple[str, Decoder], tuple[list[bytes], float]] = {}
+    def _take_arrivals(self) -> Iterator[Block]:
+        """Hands them to the aligner in batches, and lets it catch up between two: it sets aside what is far
+        behind another source, and what it still holds of a configuration that has been replaced."""
+        batch: dict[str, _Arrival] = {}
+        began = 0.0
         for _ in range(self._arrivals.qsize()):
-            address, run, at = self._arrivals.get()
-            frames, _ = batches.get((address, run.decoder), ([], at))
-            frames += run.frames
-            batches[address, run.decoder] = (frames, at)
-        for (address, decoder), (frames, at) in batches.items():
-            samples, key = decoder.decode(frames), f"{address} stream {decoder.config.idcode}"
+            arrival = self._arrivals.get()
+            key = f"{arrival.address} stream {arrival.run.decoder.config.idcode}"
+            changed = key in batch and batch[key].run.decoder is not arrival.run.decoder
+            if batch and (changed or arrival.at - began > _MOST_BATCH_S):
+                self._add(batch)
+                yield from self._aligner.blocks(arrival.at, time.time_ns())
+                batch = {}
+            began = began if batch else arrival.at
+            if key in batch:
+                batch[key].run.frames.extend(arrival.run.frames)
+                arrival = replace(batch[key], at=arrival.at)
+            batch[key] = arrival
+        self._add(batch)
+
+    def _add(self, batch: dict[str, _Arrival]) -> None:
+        for key, arrival in batch.items():
+            decoder = arrival.run.decoder
+            samples = decoder.decode(arrival.run.frames)
             if key not in self._known or self._known[key][0] != decoder.config:
-                recording = recording_of(address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()), 0)
+                recording = recording_of(
+                    arrival.address, "C37.118 live", decoder, samples, self._stated, partial(iter, ()), 0
+                )
                 conversion = Conversion(replace(recording, name=key), self._stated.nominal_kv, self._stated.nominal_hz)
                 self._note_twins(key, conversion)
                 self._known[key] = (decoder.config, recording, conversion)
             conversion = self._known[key][2]
-            self._aligner.add(conversion.feed, conversion.apply(samples), at)
-        return now
+            self._aligner.add(conversion.feed, conversion.apply(samples), arrival.at)
 
     def _note_twins(self, key: str, conversion: Conversion) -> None:
         buses = {channel.bus for channel in conversion.feed.channels}

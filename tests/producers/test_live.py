@@ -2,23 +2,30 @@
 
 import itertools
 import json
+import os
 import socket
 import threading
-import time
-from contextlib import contextmanager, suppress
+from collections import deque
+from contextlib import closing, contextmanager, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import phasorwatch
+from phasorwatch.producers.c37118 import client, live
+from phasorwatch.producers.c37118.address import Address
+from phasorwatch.producers.c37118.parser import Parser
+from phasorwatch.producers.sources import open_source
 from phasorwatch.stream.alignment.feed import Channel, Feed, Samples
 from phasorwatch.stream.alignment.live import LiveAligner
 from phasorwatch.stream.alignment.timing import Timing
 from phasorwatch.stream.block import Run
+from phasorwatch.stream.errors import InputError
 from tests.support import c37118
 from tests.support.c37118 import Device
 from tests.support.commands import as_json, refusal
-from tests.support.services import free_port, get, metric, wait_for
+from tests.support.services import get, metric, wait_for
 from tests.support.signals import summary
 
 START_NS = c37118.SECOND * 10**9
@@ -56,7 +63,6 @@ def await_command(connection, wanted):
 def send_frames(connection, devices, numbers):
     for number in numbers:
         connection.sendall(c37118.data([each.data(volts=1000 + number) for each in devices], number))
-        time.sleep(0.01)
 
 
 def frames_until(address, last):
@@ -82,6 +88,7 @@ def test_it_reconnects_and_follows_a_change_of_configuration():
             await_command(connection, 5)
             connection.sendall(c37118.config(two))
             send_frames(connection, two, range(45, 70))
+            await_command(connection, None)  # closing with a command unread would reset the connection
 
     with device_at(serve) as (address, _):
         found = frames_until(address, 59)
@@ -89,37 +96,130 @@ def test_it_reconnects_and_follows_a_change_of_configuration():
     assert found[40] == {"A": 1040, "B": 1040}
 
 
-def test_a_connection_that_is_always_closed_is_no_busy_loop():
+def test_a_connection_that_goes_silent_is_replaced(monkeypatch):
+    monkeypatch.setattr(client, "_SILENCE_S", 0.3)
+    devices, turns = [Device("A")], itertools.chain([range(20)], itertools.repeat(range(20, 40)))
+
+    def serve(connection, _):
+        await_command(connection, 5)
+        connection.sendall(c37118.config(devices))
+        await_command(connection, 2)
+        send_frames(connection, devices, next(turns))
+        await_command(connection, None)
+
+    with device_at(serve) as (address, _):
+        found = frames_until(address, 39)
+    assert found[39] == {"A": 1039}
+
+
+def test_a_connection_that_is_always_closed_is_tried_ever_less_often():
+    waits_s = []
+    stop = SimpleNamespace(wait=waits_s.append, is_set=lambda: len(waits_s) == 7)
     with device_at(lambda connection, number: None) as (address, connections):
-        assert address in refusal("inspect", address)
-    assert 3 <= len(connections) <= 7
+        client.Client(Address.parse(address), print, stop).run()
+    assert (waits_s, len(connections)) == ([0.25, 0.5, 1, 2, 4, 8, 8], 7)
+
+
+class Scripted:
+    """Stands in for a live source's clock and connections. arrivals are (time, port, bytes)."""
+
+    def __init__(self, monkeypatch, arrivals):
+        self.now, self._waiting, self._ports = 0.0, deque(sorted(arrivals, key=lambda arrival: arrival[0])), {}
+        monkeypatch.setattr(live, "time", self)
+        monkeypatch.setattr(live, "Client", self._connect)
+
+    def _connect(self, address, deliver, stop):
+        self._ports[address.port] = (Parser(), deliver)
+        return SimpleNamespace(name=address.text, problem="no answer yet", start=lambda: None, join=lambda _: None)
+
+    def monotonic(self):
+        return self.now
+
+    def time_ns(self):
+        return START_NS + round(self.now * 1e9)
+
+    def sleep(self, seconds):
+        until = self.now + seconds
+        while self._waiting and self._waiting[0][0] <= until:
+            self.now, port, data = self._waiting.popleft()
+            parser, deliver = self._ports[port]
+            for run in parser.feed(data):
+                deliver(run)
+        self.now = until
+
+
+def streaming(port, device, numbers):
+    frames = [(number / 30, port, c37118.data([device.data()], number)) for number in numbers]
+    return [(frames[0][0], port, c37118.config([device])), *frames]
+
+
+def volts_at(blocks, bus):
+    volts = np.concatenate([block.quantity("va_mag")[:, block.layout.bus_index[bus]] for block in blocks])
+    return volts[np.isfinite(volts)]
+
+
+def test_a_source_that_never_answers_is_refused_by_name(monkeypatch):
+    Scripted(monkeypatch, [])
+    assert "tcp://127.0.0.1:1: no answer" in refusal("inspect", "tcp://127.0.0.1:1")
+
+
+def test_a_duration_counts_from_the_first_data(monkeypatch):
+    Scripted(monkeypatch, streaming(1, Device("A"), range(60, 300)))
+    found = as_json("inspect", "tcp://127.0.0.1:1", "--duration", 1)
+    assert (found["buses"], found["gap_count"], found["frames"]) == (1, 0, pytest.approx(32, abs=2))
+
+
+@pytest.mark.parametrize("change", [30, 31, 32])
+def test_the_last_frames_before_a_change_of_configuration_are_kept(monkeypatch, change):
+    old, new = Device("A"), Device("A", 1, changes=1)
+    Scripted(monkeypatch, streaming(1, old, range(change)) + streaming(1, new, range(change, 60)))
+    assert volts_at(phasorwatch.read("tcp://127.0.0.1:1", duration_s=3), "A") == pytest.approx([132_790] * 60, abs=10)
+
+
+def test_a_reader_that_is_held_up_loses_nothing(monkeypatch):
+    clock = Scripted(monkeypatch, streaming(1, Device("A"), range(900)) + streaming(2, Device("B"), range(900)))
+    reading = phasorwatch.read("tcp://127.0.0.1:1", "tcp://127.0.0.1:2", duration_s=31)
+    blocks = [next(reading)]
+    clock.sleep(25)
+    blocks += reading
+    assert [len(volts_at(blocks, bus)) for bus in "AB"] == [900, 900]
 
 
 def test_bad_addresses_are_refused():
     assert "C37.118" in refusal("inspect", "http://127.0.0.1:1")
+    with pytest.raises(InputError, match="cannot read the address"):
+        Address.parse("tcp://127.0..1")
     assert "cannot be one stream" in refusal("inspect", "tcp://127.0.0.1:1", __file__)
 
 
+def own_port(scheme):
+    """Below those that the system hands out, so no other test's socket takes it before it is used."""
+    for port in range(20_000 + os.getpid() % 1000 * 10, 32_000):
+        with (
+            socket.socket(type=socket.SOCK_DGRAM if scheme == "udp" else socket.SOCK_STREAM) as probe,
+            suppress(OSError),
+        ):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
+
+
 def test_a_device_that_sends_udp_unasked():
-    port, stop, devices = free_port(), threading.Event(), [Device("A")]
-
-    def send():
-        with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            for number in itertools.takewhile(lambda _: not stop.wait(1 / 30), range(900)):
-                sender.sendto(c37118.data([devices[0].data()], number), ("127.0.0.1", port))
-                if number % 20 == 10:
-                    sender.sendto(c37118.config(devices), ("127.0.0.1", port))
-
-    threading.Thread(target=send, daemon=True).start()
-    found = as_json("inspect", f"udp://@127.0.0.1:{port}", "--duration", 1)
-    stop.set()
-    assert (found["buses"], found["gap_count"]) == (1, 0)
-    assert found["frames"] >= 20
+    port, device, blocks = own_port("udp"), Device("A"), []
+    frames = [c37118.data([device.data(volts=1000 + number)], number) for number in range(30)]
+    source = open_source([f"udp://@127.0.0.1:{port}"], phasorwatch.ChannelMap(), "grid")
+    with closing(source.ticking_blocks()) as ticks, socket.socket(type=socket.SOCK_DGRAM) as sender:
+        assert next(ticks) is None  # it is listening now
+        for frame in [*frames[:10], c37118.config([device]), *frames[10:]]:
+            sender.sendto(frame, ("127.0.0.1", port))
+        while sum(map(len, blocks)) < 30:
+            blocks += filter(None, [next(ticks)])
+    assert volts_at(blocks, "A").tolist() == list(range(1000, 1030))
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])
 def test_the_monitor_watches_the_simulators_concentrator(processes, scheme):
-    address = f"{scheme}://127.0.0.1:{free_port()}"
+    address = f"{scheme}://127.0.0.1:{own_port(scheme)}"
     monitor = processes.daemon("monitor", address)
     processes.phasorwatch("simulate", "case14", "--serve", address, "--every", "fault=4", "--speed", 2)
     wait_for(lambda: metric(monitor.port, 'events_total{kind="sag"'), what="a sag")
