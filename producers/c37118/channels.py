@@ -16,6 +16,7 @@ from phasorwatch.stream.alignment.timing import Timing
 
 # SEL writes VALPM for phase A of its L winding; BPA ends a name with VA, or VP for positive sequence.
 _MAKERS = (re.compile(r"V(?P<phase>[ABC120])(?P<bus>[A-Z]?)PM"), re.compile(r"(?P<bus>.*[\d_])V(?P<phase>[ABCP])"))
+_NUMBERED = re.compile(r"(?P<bus>|.*[\W_])V(?P<phase>[012])", re.IGNORECASE)
 _SYMBOLS = {"+": "Vp", "1": "Vp", "0": "Vn", "2": "Vn"}
 
 
@@ -43,7 +44,8 @@ def _columns(decoder: Decoder, head: Samples) -> list[Column]:
         number = pmu.idcode if ids[pmu.station, pmu.idcode] == 1 else f"#{index + 1}"
         station = pmu.station if pmu.station and stations[pmu.station] == 1 else f"{pmu.station or 'PMU'} {number}"
         positions = [first + offset + part for offset in range(len(pmu.phasors)) for part in (0, count)]
-        names = [f"{_plain_name(phasor)} {part}" for phasor in pmu.phasors for part in ("mag", "ang")]
+        voltages = {phasor.name.upper() for phasor in pmu.phasors if phasor.is_voltage}
+        names = [f"{_plain_name(phasor, voltages)} {part}" for phasor in pmu.phasors for part in ("mag", "ang")]
         found = identify(names, "", lambda at, positions=positions: head.values[:, positions[at]])  # type: ignore[misc]
         parts = {column.bus for column in found if column.quantity}
         buses = {}
@@ -71,10 +73,14 @@ def _at(station: str, bus: str) -> str:
     return bus if bus.startswith(station) else f"{station} {bus}"
 
 
-def _plain_name(phasor: Phasor) -> str:
+def _plain_name(phasor: Phasor, voltages: set[str]) -> str:
     if not phasor.is_voltage:
         return "current"
     found = next(filter(None, (maker.fullmatch(phasor.name) for maker in _MAKERS)), None)
+    # V1 and V2 are sequences beside a V0 or a VA. Values cannot tell: a PMU may be absent from the first frames.
+    if not found and (numbered := _NUMBERED.fullmatch(phasor.name)):
+        others = {mark for mark in "0A3" if phasor.name[:-1].upper() + mark in voltages}
+        found = numbered if others and "3" not in others else None
     bus, phase = (found["bus"], found["phase"]) if found else (phasor.name, "")
     if phasor.component and not found:
         bus = re.sub(r"(?i)(?<![^\W_])([vu][abc120p+]?|(phase )?[abc]|pos\w*( seq\w*)?)(?![^\W_])", "", bus)

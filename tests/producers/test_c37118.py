@@ -199,6 +199,20 @@ def test_a_230_kv_bus_at_its_nominal_voltage_is_one_per_unit(tmp_path, volts, na
     assert next(phasorwatch.read(path, channel_map=tmp_path / "map.toml")).values[0, 0, 0] == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("names", "buses", "angle_deg"),
+    [
+        (("V0", "V1", "V2"), ("A",), -110),
+        (("BUS1_V1", "BUS1_V2", "BUS1_V0"), ("A",), 10),
+        (("East VA", "East VB", "East VC", "East V1", "East V2"), ("A",), 10),
+        (("V1", "V2"), ("A V1", "A V2"), 10),
+    ],
+)
+def test_negative_and_zero_sequence_voltages_are_no_buses(tmp_path, names, buses, angle_deg):
+    block = next(phasorwatch.read(saved(tmp_path, c37118.recording([Device("A", names=names)]))))
+    assert (block.layout.buses, block.quantity("v_ang")[0, 0]) == (buses, pytest.approx(angle_deg, abs=0.01))
+
+
 def test_a_leap_second_repeats_no_frame_and_raises_nothing(tmp_path):
     device = Device("A")
     numbers = [*range(90), *range(60, 150)]
