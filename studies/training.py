@@ -83,7 +83,9 @@ def labelled_examples(path: Path) -> Examples:
             raise InputError(f"unknown fault type {str(min(unknown))!r}; use {', '.join(FAULT_TYPES)}")
         if kept.any() and not 0.2 < np.median(ratios[kept].max(axis=1)) < 2:
             raise InputError("its ratios must be voltage over steady state, such as 0.85")
-        faults = np.unique(columns[4].astype(str), return_inverse=True)[1] if len(texts) > 1 else np.arange(len(labels))
+        ids = columns[4] if len(texts) > 1 else [None] * len(labels)
+        keys = [f"id {name}" if (name := str(each or "").strip()) else f"row {row}" for row, each in enumerate(ids)]
+        faults = np.unique(keys, return_inverse=True)[1]
         return Examples(ratios[kept], np.array([spelling[label] for label in labels[kept]]), faults[kept])
 
 
