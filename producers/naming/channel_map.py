@@ -3,6 +3,7 @@
 import re
 import tomllib
 import zoneinfo
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatch
@@ -81,12 +82,8 @@ class ChannelMap:
         """The columns, with whatever the map says of them."""
         stated: dict[str, Any] = {}
         for pattern, entries in self.files.items():
-            if (
-                pattern in (source, Path(source).name)
-                or fnmatch(Path(source).name, pattern)
-                or fnmatch(source, pattern)
-            ):
-                stated |= {name.lower(): entry for name, entry in entries.items()}
+            if self._covers(pattern, source):
+                stated |= {_spaced(name).lower(): entry for name, entry in entries.items()}
         if not stated:
             return columns
         applied = []
@@ -114,13 +111,25 @@ class ChannelMap:
         stated = {name: value for name, value in vars(replace(self, files=files)).items() if value is not None}
         return _GUIDE + tomli_w.dumps({"version": VERSION, **stated})
 
+    def _covers(self, pattern: str, source: str) -> bool:
+        """A pattern fits the end of a path, so that a map holds whichever folder the command is run from."""
+        if source in self.files and not re.search(r"[*?[]", pattern):
+            return pattern == source  # and not x.csv for site/x.csv
+        path, parts = Path(source).absolute(), Path(pattern).parts
+        literally = pattern == source or path.parts[-len(parts) :] == parts
+        return literally or fnmatch(source, pattern) or (bool(parts) and path.match(pattern))
+
+
+def _spaced(name: str) -> str:
+    return " ".join(name.split()) or "(no name)"
+
 
 def _keys(columns: list[Column]) -> list[str]:
-    """A name for each entry that no other has: blank and repeated names get a number."""
-    seen: dict[str, int] = {}
+    """A name for each entry that no other has in any letter case: blank and repeated names get a number."""
+    seen: Counter[str] = Counter()
     keys = []
     for column in columns:
-        name = re.sub(r"\s+", " ", column.name).strip() or "(no name)"
-        seen[name] = seen.get(name, 0) + 1
-        keys.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+        name = _spaced(column.name)
+        seen[name.lower()] += 1
+        keys.append(name if seen[name.lower()] == 1 else f"{name} #{seen[name.lower()]}")
     return keys

@@ -1,0 +1,44 @@
+"""Which files and columns a channel map's entries apply to."""
+
+import pytest
+
+import phasorwatch
+from tests.support.commands import as_json
+
+
+def table(path, header, row):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"time,{header}\n" + "".join(f"{number / 10},{row}\n" for number in range(20)))
+    return path
+
+
+@pytest.mark.parametrize("pattern", ["x.csv", "site/x.csv", "site/*.csv", "{folder}/site/x.csv"])
+def test_a_file_is_the_same_from_any_folder(tmp_path, monkeypatch, pattern):
+    path = table(tmp_path / "site/x.csv", "A.v_mag", "1")
+    entry = {"A.v_mag": {"bus": "North", "quantity": "v_mag"}}
+    stated = phasorwatch.ChannelMap(files={pattern.format(folder=tmp_path): entry})
+    for folder, source in ((tmp_path, path), (tmp_path, "site/x.csv"), (path.parent, "x.csv")):
+        monkeypatch.chdir(folder)
+        assert next(phasorwatch.read(source, channel_map=stated)).layout.buses == ("North",)
+
+
+def test_a_file_with_its_own_entry_does_not_take_that_of_its_namesake(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    buses = {"site/x.csv": "North", "x.csv": "South"}
+    files = {name: {"A.v_mag": {"bus": bus, "quantity": "v_mag"}} for name, bus in buses.items()}
+    for name, bus in buses.items():
+        table(tmp_path / name, "A.v_mag", "1")
+        assert next(phasorwatch.read(name, channel_map=phasorwatch.ChannelMap(files=files))).layout.buses == (bus,)
+
+
+def test_a_written_map_keeps_apart_names_that_differ_only_in_case(tmp_path):
+    path, written = table(tmp_path / "x.csv", "Bus V pu,BUS V PU", "1,0.9"), tmp_path / "map.toml"
+    before = as_json("inspect", path, "--write-map", written)
+    assert before["buses"] == 2
+    assert as_json("inspect", path, "--map", written) == before
+
+
+def test_a_name_may_be_copied_with_its_spaces(tmp_path):
+    stated = phasorwatch.ChannelMap(files={"*": {"Bus  1 V pu ": "ignore"}})
+    path = table(tmp_path / "x.csv", "Bus  1 V pu ,B.v_mag", "1,1")
+    assert next(phasorwatch.read(path, channel_map=stated)).layout.buses == ("B",)
