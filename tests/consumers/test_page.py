@@ -1,5 +1,4 @@
 import json
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 import phasorwatch
+from phasorwatch.consumers.store import Batch, Entry
 from phasorwatch.producers.files.native import write_table
 from phasorwatch.stream.block import Run
+from phasorwatch.stream.events import Event
 from tests.support.browser import chromium, open_page
 from tests.support.commands import as_json, refusal
 from tests.support.daemon import daemon
@@ -47,6 +48,28 @@ def drawn_magnitudes(page):
     return np.array(page.locator(".waveform").first.evaluate("element => element.chart.data"))[1:]
 
 
+def sagging(buses, stream):
+    values = steady(20, buses)
+    values[300:304, 1] *= np.linspace(0.4, 0.8, buses)
+    return as_block(values, run=Run(stream))
+
+
+def store_gaps(loop, numbers):
+    """Events of stream a that have no worst bus, as a regrouping has none, a second apart."""
+    gap = Event("", "data_gap", "a", "", 0, "2026-01-01T00:00:00.000Z", 0, 1, details={"cause": "missing"})
+    loop.ledger.save(Batch([Entry(f"e{n}", "", "a", n * 10**9, replace(gap, id=f"e{n}").to_dict()) for n in numbers]))
+
+
+def poll_now(page):
+    page.evaluate("dispatchEvent(new Event('visibilitychange'))")
+
+
+def leave(page, *expected):
+    """Before the daemon stops. Errors that hold one of these words were the test's own doing."""
+    page.goto("about:blank")
+    page.errors = [error for error in page.errors if not any(word in error for word in expected)]
+
+
 def hostile_block(**more):
     values = steady(20)
     values[300:304, 1] *= (0.4, 0.6, 0.7, 0.8)
@@ -57,21 +80,24 @@ def hostile_block(**more):
 
 def test_the_demo_shows_its_areas_and_a_new_fault_with_its_waveforms(processes, visit):
     demo = processes.daemon("demo", "--speed", 2)
+
+    def answer(path):
+        return json.loads(get(demo.port, f"/api/{path}")[1])
+
     wait_for(lambda: "converged" in demo.log.read_text(), 120, "the demo")
     page = visit(f"http://127.0.0.1:{demo.port}/#kind=sag")
     expect(page.locator("#converged")).to_have_text("Yes: converged")
-    areas = json.loads(get(demo.port, "/api/streams")[1])["demo"]["clustering"]["k"]
-    expect(page.locator("#areas .area")).to_have_count(areas)
+    wait_for(lambda: page.locator("#areas .area").count() == answer("streams")["demo"]["clustering"]["k"])
     assert all(has_colour(page, "#diagram", colour) for colour in ("0072B2", "E69F00", "009E73"))
 
     expect(page.locator("#events a").first).to_be_visible()
     page.locator("#events a").nth(page.locator("#events a").count()).wait_for(timeout=90_000)
-    page.locator("#events a").first.click()
-    magnitudes = drawn_magnitudes(page)
-    event = json.loads(get(demo.port, "/api/events/" + re.search(r"event=(\w+)", page.url)[1])[1])
+    third = wait_for(lambda: answer("events?kind=sag")[2:])[0]["id"]  # the same one, however far the demo has got
+    page.locator(f"[data-event='{third}']").click()
+    magnitudes, event = drawn_magnitudes(page), answer(f"events/{third}")
     assert len(magnitudes) == 3
     assert magnitudes.min() == pytest.approx(100 * event["min_voltage_ratio"], abs=1)
-    assert has_colour(page, "#diagram", "D55E00")
+    wait_for(lambda: has_colour(page, "#diagram", "D55E00"))
     expect(visit(page.url).locator("#event")).to_contain_text(event["start"][11:-1] + " UTC")
 
 
@@ -131,12 +157,11 @@ def test_names_stay_text_and_the_keyboard_reaches_an_event(tmp_path, visit):
             expect(page.locator("#diagram-readout")).to_contain_text(f"Bus {HOSTILE[0]}: area")
             page.keyboard.press("Enter")
             expect(page.locator("#events a")).to_have_count(1)
-            while not page.evaluate("document.activeElement.matches('#events a')"):
-                page.keyboard.press("Tab")
+            wait_for(lambda at=page: at.keyboard.press("Tab") or at.locator("#events a:focus").count())
             page.keyboard.press("Enter")
             expect(page.locator("#event dl")).to_contain_text(", ".join(HOSTILE))
             with page.expect_download() as download:
-                page.get_by_text("Waveforms as CSV").click()
+                page.get_by_text("Waveforms as CSV").press("Enter")  # a pointer could come to rest on the heatmap
             assert ',"\'=1+1.va_mag"' in download.value.path().read_text()
             page.keyboard.press("Escape")
             expect(page.locator("#events a")).to_be_focused()
@@ -144,11 +169,11 @@ def test_names_stay_text_and_the_keyboard_reaches_an_event(tmp_path, visit):
             page.keyboard.press("ArrowLeft")
             expect(page.locator("#heatmap-readout")).to_contain_text("2026-01-01 00:00:19")
             assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
-            page.goto("about:blank")
+            leave(page)
 
 
 def test_no_data_then_two_streams_then_stale_then_disconnected(tmp_path, visit):
-    with daemon(tmp_path, stale_s=3) as loop:
+    with daemon(tmp_path, stale_s=600) as loop:
         page = visit(loop.url)
         expect(page.get_by_text("No data yet")).to_be_visible()
         loop.run(
@@ -158,9 +183,71 @@ def test_no_data_then_two_streams_then_stale_then_disconnected(tmp_path, visit):
         expect(page.locator("#quality tr")).to_have_count(1)
         page.get_by_label("Stream").select_option("b")
         expect(page.locator("#quality tr")).to_have_count(5)
+        loop.snapshot = replace(loop.snapshot, stale_s=0)
         expect(page.locator("#age")).to_contain_text("Stale")
         expect(page.get_by_role("alert")).to_contain_text("no data from stream b")
         assert not page.errors
     expect(page.locator("#age")).to_have_text("Disconnected")
-    page.goto("about:blank")
-    page.errors = [error for error in page.errors if "net::ERR_" not in error]
+    leave(page, "net::ERR_")
+
+
+def test_an_events_link_shows_its_stream_which_may_come_back_changed_or_vanish(tmp_path, visit):
+    with daemon(tmp_path, stale_s=600) as loop:
+
+        def restart(*blocks):
+            loop.watches.clear()
+            loop.run(blocks)
+            poll_now(page)
+
+        loop.run([sagging(4, "a"), sagging(6, "b")])
+        (sag,) = json.loads(get(loop.port, "/api/events?stream=b")[1])
+        page = visit(f"{loop.url}#event={sag['id']}")
+        expect(page.locator("#quality tr")).to_have_count(6)
+        page.keyboard.press("Escape")
+        expect(page.locator("#events a")).to_be_focused()
+        for buses in (130, 120):  # both end at the same time
+            restart(as_block(steady(1, buses), run=Run("b")))
+            expect(page.locator("#quality")).to_contain_text(f"and {buses - 100} more")
+        expect(page).to_have_title("b phasorwatch")
+        restart()
+        expect(page).to_have_title("phasorwatch")
+        leave(page, "404")
+
+
+def test_the_list_stays_right_through_paging_late_replies_and_a_failing_store(tmp_path, visit):
+    with daemon(tmp_path, stale_s=600) as loop:
+        loop.run([as_block(steady(2), run=Run("a"))])
+        store_gaps(loop, range(160))
+        shape = json.loads(get(loop.port, "/api/diagram")[1])
+        shape |= {"other_buses": [None], "places": [*shape["places"], [0, 0]]}  # as a transformer's star point
+        page, held = visit(loop.url), []
+        page.route("**/diagram?*", lambda route: route.fulfill(json=shape))
+        page.goto(f"{loop.url}?#event=e0")
+        expect(page.locator("#diagram-readout")).to_have_text("Showing the open event.")
+        page.keyboard.press("Escape")
+
+        page.get_by_text("Older events").click()
+        expect(page.locator("#events a")).to_have_count(100)
+        store_gaps(loop, [160])
+        poll_now(page)
+        expect(page.locator("#events a").first).to_have_attribute("data-event", "e160")
+        expect(page.locator("#events a")).to_have_count(100)
+
+        page.route("**/events?*kind=sag*", lambda route: held.append(route), times=1)
+        page.get_by_label("Kind").select_option("sag")
+        wait_for(lambda: page.title() and held)  # Playwright calls back only while it is called
+        page.get_by_text("Older events").click()
+        held[0].continue_()
+        expect(page.locator("#events-note")).to_have_text("No event fits these filters.")
+
+        page.route("**/events?*", lambda route: route.fulfill(status=503, body="no store"))
+        page.get_by_label("Kind").select_option("swell")
+        expect(page.get_by_role("alert")).to_contain_text("no store")
+        alert = page.get_by_role("alert").evaluate_handle("element => element.firstChild")
+        with page.expect_request("**/events?*"):
+            poll_now(page)
+        assert alert.evaluate("text => text.isConnected")  # it does not blink
+        page.unroute("**/events?*")
+        poll_now(page)
+        expect(page.get_by_role("alert")).to_be_hidden()
+        leave(page, "503", "no store")

@@ -128,26 +128,27 @@ class Detail {
   event = null;
   id = "";
 
-  /** Returns whether another event, or none, is now shown. */
-  async update(id, changedAt, overview) {
+  async update(id, { streams, events_changed_at: changedAt }) {
     const isNew = id !== this.id,
       settled = this.event && !this.event.ongoing;
-    if (!isNew && (!id || settled || changedAt === this.changedAt)) return false;
+    if (!isNew && (!id || settled || changedAt === this.changedAt)) return;
     const event = id ? await source.event(id) : null,
       waveform = event && (await source.waveform(id));
     Object.assign(this, { id, changedAt, event });
+    // A link that names only the event gets the event's own grid beside it.
+    if (event && route.get("event") === id && !route.get("stream"))
+      location.replace(route.with({ stream: event.stream }));
     [this.element.hidden, byId("event-list").hidden] = [!id, Boolean(id)];
     for (const part of this.charts ?? []) part.chart?.destroy();
     this.charts = [el("div", { className: "waveform" }), el("div", { className: "waveform" })];
     const back = el("a", { href: route.with({ event: "" }), className: "tools" }, "← All events");
-    if (event) this.show(event, waveform, back, overview);
+    if (event) this.show(event, waveform, back, streams[event.stream]);
     else
       this.element.replaceChildren(
         el("div", { className: "heading" }, el("h2", {}, "No such event"), back),
         el("p", {}, "It may be past its retention, or from another monitor."),
       );
     if (isNew && id) back.focus();
-    return isNew;
   }
 
   show(event, waveform, back, overview) {

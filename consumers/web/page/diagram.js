@@ -41,6 +41,7 @@ class Diagram {
     this.shape = shape;
     this.names = [...shape.buses, ...shape.other_buses];
     this.pointOf = new Map(this.names.map((name, point) => [name, point]).reverse());
+    this.pointOf.delete(null); // a node with no name is not the place of an event with no bus
     this.extent = [0, 1].map((axis) => shape.places.reduce((most, place) => Math.max(most, place[axis]), 0));
     const notes = {
       model: "the model's one-line diagram",

@@ -1,13 +1,14 @@
 // The list of events, and its filters.
 
+const EVENTS_AT_ONCE = 50;
 const KIND_GROUPS = { "": [], grid: EMBEDDED.kinds.filter((kind) => !DATA_KINDS.includes(kind)), data: DATA_KINDS };
 
 class EventList {
   form = byId("filters");
-  events = [];
-  asked = 0;
+  wanted = EVENTS_AT_ONCE;
 
-  constructor() {
+  /** onMore asks for an update, so that the list is only ever loaded by one request at a time. */
+  constructor(onMore) {
     const choices = [
       ["", "all"],
       ["grid", "all grid events"],
@@ -19,37 +20,33 @@ class EventList {
       event.preventDefault();
       route.go({ kind: this.form.kind.value, bus: this.form.bus.value.trim(), until: this.form.until.value });
     };
-    byId("older").onclick = () => this.load(this.older);
+    byId("older").onclick = () => {
+      this.wanted += EVENTS_AT_ONCE;
+      onMore();
+    };
   }
 
-  /** Loads the newest again if the filter has changed, or if there is news and the reader has not paged back. */
+  /** Loads the newest again if the filter has changed, if there is news, or if more are wanted. */
   async update(stream, changedAt) {
     const typed = { kind: route.get("kind"), bus: route.get("bus"), until: route.get("until") },
       key = JSON.stringify([stream, typed]);
-    if (key === this.key && (changedAt === this.changedAt || this.events.length > EVENTS_AT_ONCE)) return;
-    if (key !== this.key) for (const [name, value] of Object.entries(typed)) this.form[name].value = value;
+    if (key !== this.key) {
+      for (const [name, value] of Object.entries(typed)) this.form[name].value = value;
+      [this.key, this.wanted, this.loaded] = [key, EVENTS_AT_ONCE, null];
+    }
+    const { wanted, loaded } = this;
+    if (changedAt === loaded?.changedAt && wanted === loaded.wanted) return;
     const { kind, until } = this.form; // what a field could not take from the address is now empty
-    this.filter = {
-      stream,
-      kinds: KIND_GROUPS[kind.value] ?? [kind.value],
-      bus: typed.bus,
-      until: until.value && `${until.value}Z`,
-    };
-    await this.load();
-    [this.key, this.changedAt] = [key, changedAt];
-  }
-
-  async load(before) {
-    const turn = ++this.asked,
-      { events, older } = await source.events(this.filter, before);
-    if (turn !== this.asked) return;
-    [this.events, this.older] = [before ? [...this.events, ...events] : events, older];
-    const focused = document.activeElement.dataset.event;
-    byId("events").replaceChildren(...this.events.map((event) => this.row(event)));
-    this.focus(before ? events[0]?.id : focused);
-    const filtered = this.filter.kinds.length || this.filter.bus || this.filter.until;
-    setText("events-note", this.events.length ? "" : filtered ? "No event fits these filters." : "No events.");
-    byId("older").hidden = !older;
+    const kinds = KIND_GROUPS[kind.value] ?? [kind.value],
+      filter = { stream, kinds, bus: typed.bus, until: until.value && `${until.value}Z` };
+    const { events, hasOlder } = await source.events(filter, wanted);
+    this.loaded = { changedAt, wanted };
+    const focused = wanted > loaded?.wanted ? events[loaded.wanted]?.id : document.activeElement.dataset.event;
+    byId("events").replaceChildren(...events.map((event) => this.row(event)));
+    this.focus(focused);
+    const filtered = kinds.length || filter.bus || filter.until;
+    setText("events-note", events.length ? "" : filtered ? "No event fits these filters." : "No events.");
+    byId("older").hidden = !hasOlder;
   }
 
   focus(id) {

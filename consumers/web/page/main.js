@@ -4,7 +4,7 @@ const POLL_MS = 1000;
 const GLOW_S = 12; // how long a sag stays lit
 
 const diagram = new Diagram(),
-  eventList = new EventList(),
+  eventList = new EventList(update),
   detail = new Detail();
 const heatmap = new Heatmap(() => showDiagram());
 /** The stream on show: its name, overview, state, shape and history. */
@@ -16,39 +16,44 @@ async function refresh() {
     names = Object.keys(status.streams).sort();
   const name = names.includes(route.get("stream")) ? route.get("stream") : names[0],
     overview = status.streams[name];
-  answeredAt = Date.now();
   showStreams(names, name);
-  showHealth(status, overview);
   document.body.classList.toggle("empty", !overview);
   byId("waiting").hidden = Boolean(overview);
   byId("until").hidden = overview?.dated === false;
+  if (name !== shown.name) shown = { name, history: new History() };
   const wasOpen = detail.id;
-  const [switched] = await Promise.all([
-    detail.update(route.get("event"), status.events_changed_at, overview),
+  // All are waited for even if one fails, so that no reply arrives during the next refresh.
+  const [state, ...others] = await Promise.allSettled([
+    overview && askStream(name),
+    detail.update(route.get("event"), status),
     eventList.update(name, status.events_changed_at),
-    overview && refreshStream(name, overview),
   ]);
-  if (switched && !detail.id) eventList.focus(wasOpen);
+  if (wasOpen && !detail.id) eventList.focus(wasOpen);
+  if (state.value) showStream(state.value, overview);
   showDiagram();
+  for (const { reason } of [state, ...others]) if (reason) throw reason;
+  answeredAt = Date.now();
+  showHealth(status, overview);
 }
 
-async function refreshStream(name, overview) {
-  if (name !== shown.name) shown = { name, history: new History() };
-  // The state is shared between pages and may be a second old, so it is asked for once more after the last data.
-  const news = overview.last_s !== shown.overview?.last_s;
-  if (!news && !shown.unsettled) return;
-  const [state] = await Promise.all([source.state(name), shown.history.update(name)]);
+/** Brings the history and the shape up to date. Returns the state, or null if the buses changed between the replies. */
+async function askStream(name) {
+  const state = await source.state(name);
+  await shown.history.update(name);
   if (state && state.diagram_version !== shown.shape?.version) shown.shape = await source.diagram(name);
-  shown.unsettled = true;
   const buses = shown.shape?.buses,
-    columns = shown.history.columns.get(shown.history.last)?.codes ?? buses;
-  if (!state || state.reporting.length !== buses?.length || columns.length !== buses.length) return; // its buses have just changed
-  Object.assign(shown, { overview, state, unsettled: news });
-  if (diagram.shape !== shown.shape) diagram.setShape(shown.shape);
-  showLegend(state.clustering, shown.shape);
-  heatmap.show(shown.history, buses, state.labels, overview);
-  showConvergence(state.clustering, shown.history, overview.dated);
-  showQuality(buses, state, overview);
+    codes = shown.history.columns.get(shown.history.last)?.codes ?? buses;
+  if (state && state.reporting.length === buses?.length && codes.length === buses.length) return state;
+  return (shown.state = null);
+}
+
+function showStream(state, overview) {
+  const { shape, history } = Object.assign(shown, { overview, state });
+  if (diagram.shape !== shape) diagram.setShape(shape);
+  showLegend(state.clustering, shape);
+  heatmap.show(history, shape.buses, state.labels, overview);
+  showConvergence(state.clustering, history, overview.dated);
+  showQuality(shape.buses, state, overview);
 }
 
 function showStreams(names, name) {

@@ -23,7 +23,7 @@ function showQuality(buses, state, overview) {
     percent(Math.floor(1e4 * Math.max(0, 1 - bad[bus] / frames)) / 1e4, 2), // rounded down, so that 100% means all
     causes.flatMap(([cause, counts]) => (counts[bus] ? [`${count(counts[bus])} ${words(cause)}`] : [])).join(", "),
   ]);
-  const key = JSON.stringify(rows);
+  const key = JSON.stringify([rows, found.length]);
   if (key === showQuality.key) return;
   showQuality.key = key;
   const cell = (text, column) =>

@@ -1,6 +1,6 @@
 // Where the views get their data: the daemon's API, or what a report holds. Both answer the same questions.
 
-const EVENTS_AT_ONCE = 50;
+const MOST_IN_A_REPLY = 1000; // events
 const PATIENCE_MS = 8000;
 
 async function ask(path, query = []) {
@@ -23,13 +23,17 @@ const daemonSource = {
     ).value,
   event: async (id) => (await ask(`events/${encodeURIComponent(id)}`)).value,
   waveform: async (id) => (await ask(`events/${encodeURIComponent(id)}/waveform`)).value,
-  async events({ kinds, ...filter }, before) {
-    const query = { ...filter, before, limit: EVENTS_AT_ONCE, brief: 1 };
-    const { value, link } = await ask("events", [...Object.entries(query), ...kinds.map((kind) => ["kind", kind])]);
-    return {
-      events: value.reverse(),
-      older: link && new URLSearchParams(link.slice(1, link.indexOf(">"))).get("before"),
-    };
+  /** The newest that fit the filter, newest first. */
+  async events({ kinds, ...filter }, wanted) {
+    const events = [];
+    let before;
+    do {
+      const query = { ...filter, before, limit: Math.min(wanted - events.length, MOST_IN_A_REPLY), brief: 1 };
+      const { value, link } = await ask("events", [...Object.entries(query), ...kinds.map((kind) => ["kind", kind])]);
+      events.push(...value.reverse());
+      before = link && new URLSearchParams(link.slice(1, link.indexOf(">"))).get("before");
+    } while (before && events.length < wanted);
+    return { events, hasOlder: Boolean(before) };
   },
 };
 
@@ -40,16 +44,14 @@ const reportSource = (report) => ({
   history: () => report.history,
   event: (id) => report.events.find((event) => event.id === id),
   waveform: (id) => report.waveforms[id],
-  events({ kinds, bus, until }, before) {
+  events({ kinds, bus, until }, wanted) {
     const chosen = report.events.filter(
       (event) =>
         (!kinds.length || kinds.includes(event.kind)) &&
         (!bus || bus === event.bus || bus === event.location) &&
         (!until || Date.parse(event.start) < Date.parse(until)),
     );
-    const end = before ?? chosen.length,
-      start = Math.max(0, end - EVENTS_AT_ONCE);
-    return { events: chosen.slice(start, end).reverse(), older: start || null };
+    return { events: chosen.slice(-wanted).reverse(), hasOlder: chosen.length > wanted };
   },
 });
 
