@@ -1,5 +1,6 @@
 """How to reach Kafka: shared by the side that publishes blocks and the side that reads them."""
 
+import gc
 import logging
 import re
 import ssl
@@ -14,12 +15,14 @@ from phasorwatch.stream.errors import InputError
 
 _CONNECT_TIMEOUT_MS = 8000
 _ABANDON_S = 1.0
+_MOST_DEAD_SOCKETS = 50
 
 
 class _Attempts(logging.Handler):
     """kafka-python logs each failed attempt to connect, many times a second, and in the end raises a plain
     timeout. This keeps those lines out of the log, and remembers how far they got for the one message."""
 
+    failures = 0
     tls_fault = ""
     signing_in = False
     """A broker has answered, and has not let the client in. Its reason cannot be waited for: kafka-python drops
@@ -30,6 +33,10 @@ class _Attempts(logging.Handler):
         if found := re.search(r"certificate verify failed[^(]*", text):
             self.tls_fault = found[0].strip()
         self.signing_in = "Broker version identified" in text or (self.signing_in and not text.endswith(": Connected"))
+        if text.startswith("Connection failed"):
+            self.failures += 1
+            if self.failures % _MOST_DEAD_SOCKETS == 0:
+                gc.collect()  # the client leaves their sockets to the collector, which an idle process never runs
 
 
 _attempts = _Attempts()

@@ -1,6 +1,8 @@
 """Nothing is lost or repeated, whatever dies."""
 
+import gc
 import json
+import logging
 import os
 import resource
 import signal
@@ -12,20 +14,21 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.errors import KafkaError
 from kafka.net.transport import KafkaSSLTransport
 from kafka.producer.transaction_manager import TransactionManager
 
 import phasorwatch
-from phasorwatch.broker import Broker
+from phasorwatch.broker import Broker, _attempts
 from phasorwatch.consumers.group.member import Member
 from phasorwatch.consumers.loop import Loop
 from phasorwatch.consumers.store import Store
 from phasorwatch.producers.publisher import Publisher
 from tests.support import crashes
 from tests.support.commands import as_json, refusal, succeed
-from tests.support.crashes import assert_published_once, in_order, make_archive, published, streams_at
+from tests.support.crashes import assert_published_once, has_started, in_order, make_archive, published, streams_at
 from tests.support.services import Kafka, Processes, free_port, get, metric, need, wait_for
 
 OUTAGE_S = float(os.environ.get("OUTAGE_S", 15))
@@ -165,6 +168,7 @@ def test_a_broker_outage_is_visible_idle_and_loses_nothing(processes, tmp_path):
         ]
         stopped = [processes.daemon(*source, "--topic", "calm"), processes.daemon(*source, "--group", "other")]
         stopped_producer = processes.phasorwatch("simulate", "case9", "--kafka", kafka.hosts, "--topic", "calm")
+        wait_for(lambda: all(map(has_started, kept + stopped)), 90, "the monitors")
         producer = processes.phasorwatch("simulate", *scenario, "--kafka", kafka.hosts, "--speed", 20)
         wait_for(lambda: all(metric(each.port, "frames_total") for each in kept + stopped), 90, "data")
         wait_for(lambda: '"sag"' in get(kept[1].port, "/api/events")[1], what="a transaction")
@@ -175,6 +179,7 @@ def test_a_broker_outage_is_visible_idle_and_loses_nothing(processes, tmp_path):
             each.terminate()
         assert [each.wait(20) for each in (*stopped, stopped_producer)] == [0, 0, 0]
         assert "has not confirmed the last" in stopped_producer.log.read_text()
+        wait_for(lambda: "waiting for Kafka" in producer.log.read_text(), what="a full queue")
         used, since = [cpu_s(each) for each in (*kept, producer)], time.monotonic()
         time.sleep(max(4, OUTAGE_S - (since - began)))
         shares = [
@@ -192,6 +197,27 @@ def test_a_broker_outage_is_visible_idle_and_loses_nothing(processes, tmp_path):
         for state in ("alone", "member"):
             wait_for(lambda state=state: as_json("events", "--state", tmp_path / state) == expected, 60, state)
         assert_published_once(kafka, "g", expected)
+
+
+def test_failed_attempts_to_connect_do_not_pile_up_sockets(monkeypatch):
+    monkeypatch.setattr(logging.getLogger("kafka"), "handlers", [_attempts])  # pytest's would keep every error
+    monkeypatch.setattr(_attempts, "failures", 0)
+    settings = Broker(f"127.0.0.1:{free_port()}", "t", 1).client_settings()
+    settings |= {"reconnect_backoff_ms": 1, "reconnect_backoff_max_ms": 1, "bootstrap_timeout_ms": 50}
+    descriptors = Path("/proc/self/fd")
+    before = len(list(descriptors.iterdir()))
+
+    def has_failed_often():
+        with pytest.raises(KafkaError):
+            KafkaProducer(**settings)
+        return _attempts.failures > 200
+
+    gc.disable()  # as good as so in a process that idles
+    try:
+        wait_for(has_failed_often)
+        assert len(list(descriptors.iterdir())) - before < 120
+    finally:
+        gc.enable()
 
 
 def test_records_lost_to_retention_are_a_recorded_gap(processes, kafka, topic, tmp_path):

@@ -111,7 +111,7 @@ def test_silence_is_unhealthy(kafka, topic, processes):
 
 def test_on_files_it_stops_cleanly_resumes_and_exits_at_their_end(processes, tmp_path, archive):
     path, expected = archive
-    first = processes.daemon("monitor", path, "--state", "state", "--speed", 30)
+    first = processes.daemon("monitor", path, "--state", "state", "--speed", 15)
     wait_for(lambda: metric(first.port, "frames_total") > 1500, what="50 s of data")
     assert "another monitor is using it" in refusal(
         "monitor", path, "--state", tmp_path / "state", "--listen", free_port()

@@ -54,18 +54,23 @@ def streams_at(port):
     return json.loads(text) if status == 200 else {}
 
 
+def has_started(monitor):
+    return get(monitor.port, "/readyz")[1] not in ("", "starting\n")
+
+
 def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
     """Kills the monitor or the producer at random moments while data flows, then checks the outcome. With no
     broker the monitor reads the file itself. Returns how often each was killed."""
     rng, path, state = np.random.default_rng(seed), processes.folder / "day.parquet", processes.folder / "state"
     expected = make_archive(path, 100 * (kills + 1), seed)
     on_kafka = ("--kafka", kafka.hosts, "--topic", topic) if kafka else ()
-    source = (*on_kafka, *(("--group", topic) if group else ())) if kafka else (path, "--speed", 60)
+    source = (*on_kafka, *(("--group", topic) if group else ())) if kafka else (path, "--speed", 20)
 
     def monitoring():
         return processes.daemon("monitor", *source, "--state", state, "--log-level", "warning")
 
-    def producing(speed):
+    def producing():
+        wait_for(lambda: has_started(monitor), 90, "the monitor")
         return processes.start(
             sys.executable,
             "-m",
@@ -74,12 +79,12 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
             kafka.hosts,
             topic,
             frames,
-            speed,
             env={"PYTHONPATH": f"{ROOT}:{ROOT / 'src'}"},
         )
 
     frames, killed = 0, Counter()
-    monitor, producer = monitoring(), kafka and producing(60)
+    monitor = monitoring()
+    producer = kafka and producing()
     for victim in rng.permutation(np.arange(kills) % 5):
         wait_for(lambda seen=frames, port=monitor.port: metric(port, "frames_total") > seen, 90, "new data")
         time.sleep(rng.uniform(0, 0.6))
@@ -88,7 +93,7 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
         if kafka and victim in (1, 3):
             killed["producer"] += 1
             producer.kill()
-            producer = producing(60)
+            producer = producing()
             continue
         killed["monitor"] += 1
         monitor.kill()
@@ -96,8 +101,7 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
         monitor = monitoring()
         if kafka:  # or the data would all be there before the next kill
             producer.kill()
-            wait_for(lambda port=monitor.port: get(port, "/readyz")[1] not in ("", "starting\n"), 90, "the restart")
-            producer = producing(60)
+            producer = producing()
     if kafka:
         producer.kill()
         succeed("replay", path, *on_kafka, "--speed", 0)
@@ -114,12 +118,13 @@ def kill_at_random(processes, kafka, topic, kills, group=False, seed=0):
     return killed
 
 
-def _resend(path, hosts, topic, frames_done, speed):
-    """A restarted `replay`, which sends everything again, except that it hurries through what it sent before."""
+def _resend(path, hosts, topic, frames_done):
+    """A restarted `replay`, which sends everything again. It hurries through what it sent before, and adds under
+    100 s, so that the data outlasts the kills however slow the machine is."""
     blocks = phasorwatch.read(path, block_seconds=0.7)
     again = list(itertools.islice(blocks, int(float(frames_done)) // 21))
     Publisher(Broker(hosts, topic, 12), threading.Event()).publish(
-        itertools.chain(again, paced(blocks, float(speed), 0.7))
+        itertools.chain(again, paced(itertools.islice(blocks, 135), 40, 0.7))
     )
 
 
