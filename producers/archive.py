@@ -21,6 +21,7 @@ from phasorwatch.stream.alignment.aligner import Aligner
 from phasorwatch.stream.alignment.feed import Samples
 from phasorwatch.stream.block import NS_PER_S, Block, Run
 from phasorwatch.stream.errors import InputError
+from phasorwatch.stream.text import listing
 
 _DISORDER_NS = 5 * NS_PER_S  # rows may be this far out of order between two chunks of a file
 _BLOCK_CELLS, _MOST_FRAMES = 500_000, 4096
@@ -90,6 +91,8 @@ class Archive:
         for name, refusal in refusals:
             self.notes.add(name, "skipped", f"skipped: {str(refusal).removeprefix(name + ': ')}")
         self._join_parts()
+        if part is None and (unmatched := stated.unmatched([member.recording for member in self.members])):
+            self.notes.add("the channel map", "unmatched", f"nothing fits its {listing(unmatched)}")
         self._set_aside_wrong_clocks()
         identity = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         self.run = Run(stream, hashlib.sha256(repr((identity, stated)).encode()).hexdigest()[:16])

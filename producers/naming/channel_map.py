@@ -98,6 +98,17 @@ class ChannelMap:
             applied.append(column)
         return list(dict.fromkeys(applied))
 
+    def unmatched(self, recordings: Sequence[Recording]) -> list[str]:
+        """What is stated and fits nothing, so perhaps is misspelt. A map may well name more files than are given."""
+        buses = {column.bus for recording in recordings for column in recording.columns}
+        found, fitting = [f"bus {bus!r}" for bus in self.nominal_kv if bus != "*" and bus not in buses], False
+        for pattern, entries in self.files.items():
+            if covered := [recording for recording in recordings if self._covers(pattern, recording.name)]:
+                names = {_spaced(column.name).lower() for recording in covered for column in recording.columns}
+                found += [f"column {name!r}" for name in entries if names.isdisjoint(_spellings(name))]
+                fitting = True
+        return found if fitting else found + [f"file {pattern!r}" for pattern in self.files]
+
     def to_toml(self, recordings: Sequence[Recording]) -> str:
         """This map with every column spelled out, for the user to edit."""
         files = {}
@@ -122,6 +133,12 @@ class ChannelMap:
 
 def _spaced(name: str) -> str:
     return " ".join(name.split()) or "(no name)"
+
+
+def _spellings(key: str) -> tuple[str, str]:
+    """With and without the number that _keys may have added."""
+    name = _spaced(key).lower()
+    return name, re.sub(r" #\d+$", "", name)
 
 
 def _keys(columns: list[Column]) -> list[str]:

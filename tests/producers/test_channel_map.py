@@ -42,3 +42,18 @@ def test_a_name_may_be_copied_with_its_spaces(tmp_path):
     stated = phasorwatch.ChannelMap(files={"*": {"Bus  1 V pu ": "ignore"}})
     path = table(tmp_path / "x.csv", "Bus  1 V pu ,B.v_mag", "1,1")
     assert next(phasorwatch.read(path, channel_map=stated)).layout.buses == ("B",)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('[files."x.csv"]\n"A.v_mga" = "ignore"', "column 'A.v_mga'"),
+        ('[files."y.csv"]\n"A.v_mag" = "ignore"', "file 'y.csv'"),
+        ("[nominal_kv]\nAa = 230", "bus 'Aa'"),
+        ('[nominal_kv]\n"*" = 1\nB = 1\n[files."x.csv"]\n"a.V_MAG" = "ignore"\n[files."y.csv"]\nC = "ignore"', None),
+    ],
+)
+def test_what_fits_nothing_is_named(tmp_path, text, named):
+    (tmp_path / "map.toml").write_text(text)
+    found = as_json("inspect", table(tmp_path / "x.csv", "A.v_mag,B.v_mag", "1,1"), "--map", tmp_path / "map.toml")
+    assert found["notes"] == [f"the channel map: nothing fits its {named}"] * bool(named)
