@@ -12,7 +12,8 @@ from phasorwatch.producers.files.numbers import as_numbers
 from phasorwatch.producers.files.table import MAX_COLUMNS
 from phasorwatch.stream.errors import InputError
 
-_CHUNK_CELLS, _HEAD_CELLS, _LEAST_ROWS = 1_500_000, 100_000, 512
+_CHUNK_CELLS, _HEAD_CELLS, _LEAST_ROWS = 1_500_000, 100_000, 1536
+_ROWS_FOR_THREADS = 4000  # a shorter column is decoded sooner than it is handed to a thread
 _FLOAT_TYPES = (pa.float32().id, pa.float64().id)
 _LARGE_GROUP_BYTES, _PAGE_BUFFER_BYTES = 40 << 20, 4 << 10  # without a buffer, a whole row group is read at once
 
@@ -44,7 +45,8 @@ class ParquetTable:
         names = [self._names[column] for column in (*numbers, *others)]
         rows = min(2000, max(64, _HEAD_CELLS // len(names))) if head else max(_LEAST_ROWS, _CHUNK_CELLS // len(names))
         unconverted = [index for index, column in enumerate(numbers) if self._types[column].id not in _FLOAT_TYPES]
-        for batch in _opened(self).iter_batches(min(rows, 8 * _CHUNK_CELLS // len(names)), self._row_groups, names):
+        rows = min(rows, 8 * _CHUNK_CELLS // len(names))
+        for batch in _opened(self).iter_batches(rows, self._row_groups, names, use_threads=rows >= _ROWS_FOR_THREADS):
             table = pa.Table.from_batches([batch])
             for index in unconverted:
                 table = table.set_column(index, names[index], as_numbers(table.column(index)))
