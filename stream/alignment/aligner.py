@@ -16,7 +16,7 @@ from phasorwatch.stream.block import Block, Layout, Run
 from phasorwatch.stream.errors import InputError
 
 _MOST_REPEATED_S = 3.0  # of consecutive frames with new values; a leap second repeats one
-_TILE = 256
+_TILE_ROWS = 256
 _LONGEST_HOLD_S = 1.0  # of an uneven feed's row
 
 
@@ -154,23 +154,32 @@ def _place(
     Tables come column by column and blocks go frame by frame, so it works in tiles that stay in the cache.
     """
     contradicts = np.zeros(len(rows), np.bool_)
-    for top in range(0, len(rows), _TILE):
-        for left in range(0, len(columns), _TILE):
-            for r in range(top, min(top + _TILE, len(rows))):
-                for frame in range(max(0, first[r]), min(stop[r], len(values))):
-                    target, differs = values[frame], False
-                    for c in range(np.uint64(left), np.uint64(min(left + _TILE, len(columns)))):
-                        value, there = rows[r, np.uint64(columns[c])] * scales[c], target[np.uint64(cells[c])]
-                        if abs(value) > 360 and wraps[c]:  # before float32 loses the digits of an unwrapped angle
-                            value -= 360 * np.rint(value / 360)
-                        if there != there:
-                            target[np.uint64(cells[c])] = value
-                        else:
-                            differs |= abs(there - value) > 1e-5 * abs(value)
-                    contradicts[r] |= differs and frame == first[r]
-    for c in range(len(flag_places)):
-        for r in range(len(rows)):
-            if 0 < rows[r, flag_places[c, 0]] < 4:
-                for frame in range(max(0, first[r]), min(stop[r], len(values))):
-                    flags[frame, flag_places[c, 1]] |= np.uint8(rows[r, flag_places[c, 0]])
+    sources, targets = np.empty(_TILE_ROWS, np.uint64), np.empty(_TILE_ROWS, np.uint64)
+    for tile in range(0, len(rows), _TILE_ROWS):
+        end = min(tile + _TILE_ROWS, len(rows))
+        # A row that holds for several frames takes as many passes.
+        longest = 0
+        for r in range(tile, end):
+            longest = max(longest, stop[r] - first[r])
+        for held in range(longest):
+            count = 0
+            for r in range(tile, end):
+                if 0 <= first[r] + held < min(stop[r], len(values)):
+                    sources[count], targets[count] = r, first[r] + held
+                    count += 1
+            for c in range(len(columns)):
+                column, cell, scale = np.uint64(columns[c]), np.uint64(cells[c]), scales[c]
+                limit = 360.0 if wraps[c] else np.inf
+                for n in range(count):
+                    value, there = rows[sources[n], column] * scale, values[targets[n], cell]
+                    if abs(value) > limit:  # before float32 loses the digits of an unwrapped angle
+                        value -= 360 * np.rint(value / 360)
+                    if there != there:
+                        values[targets[n], cell] = value
+                    elif held == 0 and abs(there - value) > 1e-5 * abs(value):
+                        contradicts[sources[n]] = True
+            for c in range(len(flag_places)):
+                for n in range(count):
+                    if 0 < rows[sources[n], flag_places[c, 0]] < 4:
+                        flags[targets[n], flag_places[c, 1]] |= np.uint8(rows[sources[n], flag_places[c, 0]])
     return int(np.count_nonzero(contradicts))
