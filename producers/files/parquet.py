@@ -14,7 +14,7 @@ from phasorwatch.stream.errors import InputError
 
 _CHUNK_CELLS, _HEAD_CELLS = 1_500_000, 100_000
 _LEAST_ROWS = 850  # each batch has a cost for each column; more rows are quicker, but take memory
-_ROWS_FOR_THREADS = 4000  # a shorter column is decoded sooner than it is handed to a thread
+_ROWS_FOR_THREADS = 2000  # a shorter column is decoded sooner than it is handed to a thread
 _FLOAT_TYPES = (pa.float32().id, pa.float64().id)
 _LARGE_GROUP_BYTES, _PAGE_BUFFER_BYTES = 40 << 20, 4 << 10  # without a buffer, a whole row group is read at once
 
