@@ -8,6 +8,7 @@ from typing import Any
 
 import dpkt
 
+from phasorwatch.producers.c37118.frames import Splitter
 from phasorwatch.producers.recording import Notes
 from phasorwatch.stream.errors import InputError
 
@@ -42,9 +43,24 @@ class _Reassembly:
         return (sequence - self.expected + _WRAP // 2) % _WRAP - _WRAP // 2
 
 
+class _Connection:
+    """Lets its bytes out only up to the end of a frame, since those of another connection may come next."""
+
+    def __init__(self, sequence: int) -> None:
+        self._pieces, self._splitter, self._unfinished = _Reassembly(sequence), Splitter(), b""
+
+    def add(self, sequence: int, data: bytes, ending: bool = False) -> bytes:
+        data = self._pieces.add(sequence, data, ending)
+        self._splitter.feed(data, ending)
+        data = self._unfinished + data
+        cut = len(data) - self._splitter.unfinished_bytes
+        self._unfinished = data[cut:]
+        return data[:cut]
+
+
 def payloads(path: Path, notes: Notes) -> Iterator[tuple[str, bytes]]:
-    """(sender, bytes). A sender's connections follow one another under its one name."""
-    connections: dict[tuple[str, bytes, int], _Reassembly] = {}
+    """(sender, bytes). All of a sender's connections share its name, so one's configuration serves the others."""
+    connections: dict[tuple[str, bytes, int], _Connection] = {}
     datagrams: dict[tuple[bytes, int], tuple[Any, _Reassembly]] = {}
     for packet in _packets(path, notes):
         segment = packet.data
@@ -63,8 +79,10 @@ def payloads(path: Path, notes: Notes) -> Iterator[tuple[str, bytes]]:
         elif isinstance(segment, dpkt.tcp.TCP):
             key = (f"tcp://{ip_address(packet.src)}:{segment.sport}", packet.dst, segment.dport)
             opening = bool(segment.flags & dpkt.tcp.TH_SYN)
-            if opening or key not in connections:
-                connections[key] = _Reassembly(segment.seq + opening)
+            if opening and key in connections:
+                yield key[0], connections.pop(key).add(0, b"", ending=True)
+            if key not in connections:
+                connections[key] = _Connection(segment.seq + opening)
             yield key[0], connections[key].add(segment.seq, bytes(segment.data))
     for key, connection in connections.items():
         yield key[0], connection.add(0, b"", ending=True)

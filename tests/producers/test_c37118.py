@@ -243,6 +243,22 @@ def test_tcp_segments_out_of_order_repeated_and_across_the_wrap(tmp_path):
     assert as_json("inspect", saved(tmp_path, c37118.pcap(pieces), "x.pcap"))["frames"] == 30
 
 
+@pytest.mark.parametrize("piece", [37, 100, 1460])
+def test_two_clients_of_one_concentrator_at_the_same_time(tmp_path, piece):
+    """Segments end within frames. One client connected before the capture began, so it has no configuration."""
+    devices = [Device(f"S{number}") for number in range(12)]
+    frames = [c37118.data([each.data(volts=1000 + number) for each in devices], number) for number in range(60)]
+    streams = {50_000: b"".join(frames), 50_001: c37118.config(devices) + b"".join(frames[:40])}
+    segments = [
+        (at, stream[at : at + piece], client)
+        for at in range(0, len(streams[50_000]), piece)
+        for client, stream in streams.items()
+    ]
+    path = saved(tmp_path, c37118.pcap(segments), "x.pcap")
+    assert joined(phasorwatch.read(path)).quantity("va_mag")[:, 11].tolist() == list(range(1000, 1060))
+    assert "damaged" not in str(as_json("inspect", path)["notes"])
+
+
 def pdat(devices, frames, embedded=True):
     sections = [b"", b"header", b"" if embedded else b"C:\\pdc.cfg", c37118.config(devices) * embedded, b"", b"[ini]"]
     preamble = b"".join(struct.pack(">I", len(section)) + section for section in sections)

@@ -98,16 +98,16 @@ def recording(devices, frames=30, **reading):
 
 
 def pcap(segments, protocol="tcp", port=4712):
-    """segments are payloads, or (sequence number, payload)."""
+    """segments are payloads, (sequence number, payload), or those and the client's port."""
     import dpkt
 
     packets, sequence = [], 1000
     for segment in segments:
-        sequence, payload = segment if isinstance(segment, tuple) else (sequence, segment)
+        sequence, payload, client, *_ = *(segment if isinstance(segment, tuple) else (sequence, segment)), 50_000
         if protocol == "tcp":
-            inner = dpkt.tcp.TCP(sport=port, dport=50_000, seq=sequence % 2**32, flags=dpkt.tcp.TH_ACK, data=payload)
+            inner = dpkt.tcp.TCP(sport=port, dport=client, seq=sequence % 2**32, flags=dpkt.tcp.TH_ACK, data=payload)
         else:
-            inner = dpkt.udp.UDP(sport=port, dport=50_000, ulen=8 + len(payload), data=payload)
+            inner = dpkt.udp.UDP(sport=port, dport=client, ulen=8 + len(payload), data=payload)
         ip = dpkt.ip.IP(src=b"\x7f\0\0\1", dst=b"\x7f\0\0\2", p=6 if protocol == "tcp" else 17, data=inner)
         raw = bytes(dpkt.ethernet.Ethernet(data=ip))
         packets.append(struct.pack("<4I", SECOND, len(packets), len(raw), len(raw)) + raw)
