@@ -91,7 +91,7 @@ class Archive:
         for name, refusal in refusals:
             self.notes.add(name, "skipped", f"skipped: {str(refusal).removeprefix(name + ': ')}")
         self._join_parts()
-        if part is None and (unmatched := stated.unmatched([member.recording for member in self.members])):
+        if not self._part.is_piece and (unmatched := stated.unmatched([each.recording for each in self.members])):
             self.notes.add("the channel map", "unmatched", f"nothing fits its {listing(unmatched)}")
         self._set_aside_wrong_clocks()
         identity = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

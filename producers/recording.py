@@ -31,6 +31,8 @@ class Part:
     magnitudes_only: bool = False
     row_groups: range | None = None
     """Of a Parquet file."""
+    is_piece: bool = False
+    """Of a larger archive, so the channel map may well name more than it holds."""
 
 
 class Notes:

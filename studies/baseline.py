@@ -94,7 +94,7 @@ def _runs_of_row_groups(path: Path) -> list[range | None]:
 
 
 def _learn(piece: Piece, stated: ChannelMap, settings: Settings) -> Baseline:
-    archive = Archive(piece.paths, stated, part=Part(True, piece.row_groups))
+    archive = Archive(piece.paths, stated, part=Part(True, piece.row_groups, is_piece=True))
     phasors = Phasors(archive.layout)
     detector, end = Detector(archive.layout, phasors, settings), None
     for block in archive.blocks():

@@ -57,3 +57,11 @@ def test_what_fits_nothing_is_named(tmp_path, text, named):
     (tmp_path / "map.toml").write_text(text)
     found = as_json("inspect", table(tmp_path / "x.csv", "A.v_mag,B.v_mag", "1,1"), "--map", tmp_path / "map.toml")
     assert found["notes"] == [f"the channel map: nothing fits its {named}"] * bool(named)
+
+
+def test_a_baseline_names_it_too_but_not_the_angles_that_it_has_no_use_for(tmp_path, caplog):
+    (tmp_path / "map.toml").write_text('[files."x.csv"]\n"A.v_mga" = "ignore"\nq = {bus = "C", quantity = "v_ang"}')
+    path = tmp_path / "x.csv"
+    path.write_text("time,A.v_mag,q\n" + "".join(f"{row / 30},{1 + row % 7 / 1e4},0\n" for row in range(600)))
+    phasorwatch.learn_baseline(path, channel_map=phasorwatch.ChannelMap.load(tmp_path / "map.toml"))
+    assert caplog.messages == ["the channel map: nothing fits its column 'A.v_mga'"]
