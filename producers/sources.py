@@ -38,7 +38,8 @@ def read(
 ) -> Iterator[Block]:
     """Blocks from files, folders, globs, DataFrames, or tcp:// and udp:// addresses, as one stream.
 
-    Live blocks come as soon as they are complete, so they may be shorter than block_seconds.
+    Live blocks come as soon as they are complete, so they may be shorter than block_seconds. The final one
+    is empty if nothing came at the end.
     """
     if block_seconds is not None and not block_seconds > 0:
         raise InputError(f"block_seconds must be above 0, not {block_seconds}")

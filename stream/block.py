@@ -5,7 +5,7 @@ its slices share its memory.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import IntFlag
 from fractions import Fraction
@@ -210,6 +210,10 @@ class Block:
             final=self.final and stop >= len(self),
         )
         return piece
+
+    def ending(self) -> "Block":
+        """An empty block that ends the run after this one."""
+        return replace(self.slice(len(self), len(self)), final=True)
 
     def split(self, frames: int) -> Iterator["Block"]:
         """Pieces of at most so many frames."""

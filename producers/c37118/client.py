@@ -88,12 +88,12 @@ class Client(threading.Thread):
                     raise OSError(self._why_silent(parser))
                 self._report(self._why_silent(parser))
             try:
-                data = connection.recv(1 << 18)
+                data, peer = connection.recvfrom(1 << 18)
             except TimeoutError:
                 continue
             if not data and address.scheme == "tcp":
                 raise OSError("the connection was closed")
-            for run in parser.feed(data):
+            for run in parser.feed(data, sender=peer[0] if address.listens else ""):
                 self._report("")
                 self._deliver(run)
                 heard_at, silence_s = time.monotonic(), max(_SILENCE_S, 3 / run.decoder.config.rate_fps)

@@ -51,7 +51,7 @@ class LiveSource:
     def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
         for block in self.ticking_blocks(duration_s):
             if block is not None:
-                yield from block.split(block.layout.frames_in(block_seconds) if block_seconds else len(block))
+                yield from block.split(block.layout.frames_in(block_seconds) if block_seconds else len(block) or 1)
 
     def ticking_blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
         """For ever, or for so long from the first data. None marks each moment at which nothing more is ready."""
@@ -59,7 +59,7 @@ class LiveSource:
         clients = [Client(address, partial(self._arrive, address.text, stop), stop) for address in self._addresses]
         for client in clients:
             client.start()
-        began, heard_at = time.monotonic(), None
+        began, heard_at, last = time.monotonic(), None, None
         try:
             while True:
                 time.sleep(_TICK_S)
@@ -73,9 +73,12 @@ class LiveSource:
                 ending = duration_s is not None and heard_at is not None and now - heard_at >= duration_s
                 blocks += self._aligner.blocks(now, time.time_ns(), ending)
                 if ending:
+                    if not blocks and last is not None:
+                        blocks = [last.ending()]
                     yield from (replace(block, final=block is blocks[-1]) for block in blocks)
                     return
                 yield from blocks
+                last = blocks[-1] if blocks else last
                 yield None
         finally:
             stop.set()
@@ -96,6 +99,7 @@ class LiveSource:
         for _ in range(self._arrivals.qsize()):
             arrival = self._arrivals.get()
             key = f"{arrival.address} stream {arrival.run.decoder.config.idcode}"
+            key += f" from {arrival.run.sender}" if arrival.run.sender else ""
             changed = key in batch and batch[key].run.decoder is not arrival.run.decoder
             if batch and (changed or arrival.at - began > _MOST_BATCH_S):
                 self._add(batch)

@@ -16,7 +16,7 @@ from phasorwatch.producers.c37118.frames import HEADER, FrameType, Splitter, fra
 from phasorwatch.stream.errors import CorruptDataError
 
 _MOST_HELD_BYTES = 32 << 20  # a minute of a large concentrator, which is how often it sends its configuration
-_MOST_STREAMS = 64
+_MOST_STREAMS = 2000
 _DOUBT_S = 1.0  # of data; if no configuration has come by then, the old one is trusted again
 _MOST_CONFIG_BYTES = 1 << 20
 _LAST_PIECE = 0xFFFF
@@ -26,10 +26,12 @@ _LAST_PIECE = 0xFFFF
 class DataRun:
     decoder: Decoder
     frames: list[bytes]
+    sender: str = ""
 
 
 @dataclass
 class _Stream:
+    sender: str
     decoder: Decoder | None = None
     source: int = FrameType.CONFIG_1
     held: deque[bytes] = field(default_factory=deque)
@@ -44,25 +46,25 @@ class Parser:
         self.undecodable_frames = 0
         self.config_error = ""
         self.last_idcode: int | None = None
-        self._streams: dict[int, _Stream] = {}
+        self._streams: dict[tuple[str, int], _Stream] = {}
         self._held_bytes = 0
 
     @property
     def needs_config(self) -> bool:
-        streams = self._streams.values()
-        return not any(stream.decoder for stream in streams) or any(stream.held for stream in streams)
+        return self._held_bytes > 0 or not any(stream.decoder for stream in self._streams.values())
 
-    def feed(self, data: bytes, ending: bool = False) -> list[DataRun]:
+    def feed(self, data: bytes, ending: bool = False, sender: str = "") -> list[DataRun]:
+        """Datagrams to one port need their sender, since many devices are left at the same stream id."""
         runs: list[DataRun] = []
         for _, alike in groupby(self.splitter.feed(data, ending), key=lambda frame: frame[:6]):
             frames = list(alike)
             kind, idcode = frame_type(frames[0]), stream_id(frames[0])
             if kind in (FrameType.COMMAND, FrameType.HEADER):
                 continue
-            if idcode not in self._streams and len(self._streams) >= _MOST_STREAMS:
+            if (key := (sender, idcode)) not in self._streams and len(self._streams) >= _MOST_STREAMS:
                 self.undecodable_frames += len(frames)
                 continue
-            stream, self.last_idcode = self._streams.setdefault(idcode, _Stream()), idcode
+            stream, self.last_idcode = self._streams.setdefault(key, _Stream(sender)), idcode
             if kind == FrameType.DATA:
                 runs += self._data(stream, frames)
             else:
@@ -81,7 +83,7 @@ class Parser:
             bits = decoder.announces_change(frames)
             turned = np.flatnonzero(bits != stream.change_bit)
             trusted = 0 if stream.doubted else int(turned[0]) if len(turned) else len(frames)
-            runs += [DataRun(decoder, frames[:trusted])] if trusted else []
+            runs += [DataRun(decoder, frames[:trusted], stream.sender)] if trusted else []
             frames, stream.change_bit = frames[trusted:], bool(bits[-1])
             stream.doubted = bool(frames)
         stream.held += frames
@@ -122,4 +124,4 @@ class Parser:
         decoder = stream.decoder
         fitting = [frame for frame in held if decoder and len(frame) == decoder.config.data_frame_bytes]
         self.undecodable_frames += len(held) - len(fitting)
-        return [DataRun(decoder, fitting)] if decoder and fitting else []
+        return [DataRun(decoder, fitting, stream.sender)] if decoder and fitting else []

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import threading
+import time
 from collections import deque
 from contextlib import closing, contextmanager, suppress
 from types import SimpleNamespace
@@ -215,6 +216,41 @@ def test_a_device_that_sends_udp_unasked():
         while sum(map(len, blocks)) < 30:
             blocks += filter(None, [next(ticks)])
     assert volts_at(blocks, "A").tolist() == list(range(1000, 1030))
+
+
+def test_two_devices_with_one_id_send_to_the_same_port():
+    port, blocks = own_port("udp"), []
+    source = open_source([f"udp://@127.0.0.1:{port}"], phasorwatch.ChannelMap(), "grid")
+    with (
+        closing(source.ticking_blocks(duration_s=1)) as ticks,
+        socket.socket(type=socket.SOCK_DGRAM) as one,
+        socket.socket(type=socket.SOCK_DGRAM) as other,
+    ):
+        other.bind(("127.0.0.2", 0))
+        assert next(ticks) is None
+        senders = [(one, Device("A"), 1000), (other, Device("B"), 2000)]
+        for number in range(-1, 30):
+            for sender, device, volts in senders:
+                frame = c37118.data([device.data(volts + number)], number) if number >= 0 else c37118.config([device])
+                sender.sendto(frame, ("127.0.0.1", port))
+        time.sleep(0.5)  # so that the stream starts with both
+        blocks += filter(None, ticks)
+    assert volts_at(blocks, "A").tolist() == list(range(1000, 1030))
+    assert volts_at(blocks, "B").tolist() == list(range(2000, 2030))
+
+
+def test_a_timed_reading_ends_its_run_though_the_device_has_fallen_silent():
+    def serve(connection, _):
+        await_command(connection, 5)
+        connection.sendall(c37118.config([Device("A")]))
+        await_command(connection, 2)
+        send_frames(connection, [Device("A")], range(30))
+        await_command(connection, 1)
+
+    with device_at(serve) as (address, _):
+        blocks = list(phasorwatch.read(address, duration_s=1))
+    assert sum(map(len, blocks)) == 30
+    assert [block for block in blocks if block.final] == blocks[-1:]
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])

@@ -43,7 +43,7 @@ class Stop(threading.Event):
             last = last if block is None else block
             if self.is_set():
                 if self.by_hand and last is not None and not last.final and not last.run.live:
-                    yield replace(last.slice(len(last), len(last)), final=True)
+                    yield last.ending()
                 return
 
 
