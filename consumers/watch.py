@@ -34,8 +34,9 @@ class Watch:
         self.monitor, self._on_event = (checkpoint.restore(monitor, _expand(saved)) if saved else monitor, on_event)
         self.entries: list[Entry] = []
         self.changed = False
-        self.urgent = False
-        """A grid event has begun, and is not announced until it is saved."""
+        self.urgent = saved is None
+        """A grid event has begun, and is not announced until it is saved. A new stream is saved at once too, since
+        the first save is slow and should hold up no event."""
         self._data_at, self._interruptions = time.time(), 0
         self._announced = {event.id: event for event in self.monitor.open_events}
         self._last_events: dict[str, tuple[float, Event]] = {}

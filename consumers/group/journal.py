@@ -53,6 +53,8 @@ class Journal:
                 retry_backoff_ms=10,  # a transaction that follows another closely is asked to try again
             )
             self._producer.init_transactions()
+            for topic in (self.events_topic, self.checkpoint_topic):  # or the first announcement would wait for this
+                self._producer.partitions_for(topic)
 
         return _in_background(start)
 
