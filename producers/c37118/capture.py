@@ -47,15 +47,12 @@ class _Connection:
     """Lets its bytes out only up to the end of a frame, since those of another connection may come next."""
 
     def __init__(self, sequence: int) -> None:
-        self._pieces, self._splitter, self._unfinished = _Reassembly(sequence), Splitter(), b""
+        self._pieces, self._splitter = _Reassembly(sequence), Splitter()
 
     def add(self, sequence: int, data: bytes, ending: bool = False) -> bytes:
-        data = self._pieces.add(sequence, data, ending)
+        earlier, data = self._splitter.unfinished, self._pieces.add(sequence, data, ending)
         self._splitter.feed(data, ending)
-        data = self._unfinished + data
-        cut = len(data) - self._splitter.unfinished_bytes
-        self._unfinished = data[cut:]
-        return data[:cut]
+        return (earlier + data).removesuffix(self._splitter.unfinished)
 
 
 def payloads(path: Path, notes: Notes) -> Iterator[tuple[str, bytes]]:

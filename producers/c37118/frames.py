@@ -48,8 +48,8 @@ class Splitter:
         self._credit = _MOST_CREDIT
 
     @property
-    def unfinished_bytes(self) -> int:
-        return len(self._buffer)
+    def unfinished(self) -> bytes:
+        return self._buffer
 
     def feed(self, data: bytes, ending: bool = False) -> list[bytes]:
         """The whole, intact frames that this completes. With ending, no frame is waited for any more."""

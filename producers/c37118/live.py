@@ -51,7 +51,7 @@ class LiveSource:
     def blocks(self, block_seconds: float | None = None, duration_s: float | None = None) -> Iterator[Block]:
         for block in self.ticking_blocks(duration_s):
             if block is not None:
-                yield from block.split(block.layout.frames_in(block_seconds) if block_seconds else len(block) or 1)
+                yield from block.split(block.layout.frames_in(block_seconds)) if block_seconds else [block]
 
     def ticking_blocks(self, duration_s: float | None = None) -> Iterator[Block | None]:
         """For ever, or for so long from the first data. None marks each moment at which nothing more is ready."""

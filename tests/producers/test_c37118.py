@@ -302,4 +302,4 @@ def test_a_stream_of_false_starts_costs_bounded_work():
     parser = Parser()
     for _ in range(10):
         assert parser.feed(b"\xaa\x01\xff\xff" * 25_000) == []
-    assert parser.splitter.unfinished_bytes < 70_000
+    assert len(parser.splitter.unfinished) < 70_000
