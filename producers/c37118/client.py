@@ -18,6 +18,7 @@ from phasorwatch.stream.errors import InputError
 
 _POLL_S, _ASK_AGAIN_S, _SILENCE_S = 0.2, 1.0, 5.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 8.0
+_UDP_BUFFER_BYTES = 4 << 20  # all devices send at the same instant, and the usual buffer holds a few hundred datagrams
 _REQUESTS = (Command.SEND_CONFIG_2, Command.SEND_CONFIG_2, Command.SEND_CONFIG_3, Command.SEND_CONFIG_1)
 
 
@@ -53,6 +54,7 @@ class Client(threading.Thread):
         family, kind, _, _, target = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_DGRAM)[0]
         connection = socket.socket(family, kind)
         try:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UDP_BUFFER_BYTES)
             (connection.bind if address.listens else connection.connect)(target)
             if address.listens and family == socket.AF_INET and (group := ipaddress.ip_address(target[0])).is_multicast:
                 connection.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group.packed + bytes(4))

@@ -16,7 +16,7 @@ from phasorwatch.producers.c37118.frames import HEADER, FrameType, Splitter, fra
 from phasorwatch.stream.errors import CorruptDataError
 
 _MOST_HELD_BYTES = 32 << 20  # a minute of a large concentrator, which is how often it sends its configuration
-_MOST_STREAMS = 2000
+_MOST_STREAMS = 500
 _DOUBT_S = 1.0  # of data; if no configuration has come by then, the old one is trusted again
 _MOST_CONFIG_BYTES = 1 << 20
 _LAST_PIECE = 0xFFFF

@@ -239,6 +239,20 @@ def test_two_devices_with_one_id_send_to_the_same_port():
     assert volts_at(blocks, "B").tolist() == list(range(2000, 2030))
 
 
+def test_a_burst_of_datagrams_waits_for_a_busy_reader():
+    port, device, runs, stop = own_port("udp"), Device("A"), [], threading.Event()
+    listener = client.Client(Address.parse(f"udp://@127.0.0.1:{port}"), runs.append, stop)
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for frame in [c37118.config([device]), *(c37118.data([device.data()], number) for number in range(400))]:
+            sender.sendto(frame, ("127.0.0.1", port))
+    listener.start()
+    try:
+        wait_for(lambda: sum(len(run.frames) for run in runs) == 400, 10)
+    finally:
+        stop.set()
+        listener.join()
+
+
 def test_a_timed_reading_ends_its_run_though_the_device_has_fallen_silent():
     def serve(connection, _):
         await_command(connection, 5)
